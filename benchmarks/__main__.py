@@ -1,0 +1,18 @@
+"""python -m benchmarks [NAME...]: prints the tables of the named benchmarks, or of all."""
+
+import argparse
+
+from benchmarks import harness, memory, ranges, throughput
+
+BENCHMARKS = {"ranges": ranges, "throughput": throughput, "memory": memory}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}")
+names = parser.parse_args().names or list(BENCHMARKS)
+for name in names:
+    if name not in BENCHMARKS:
+        parser.error(f"no benchmark is named {name!r}: choose from {', '.join(BENCHMARKS)}")
+
+print(harness.describe_machine())
+for name in names:
+    BENCHMARKS[name].report()
