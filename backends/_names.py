@@ -1,0 +1,37 @@
+"""A limit on names that a vendor's library never frees."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from rangesvc._warn import warn_once
+
+T = TypeVar("T")
+
+_CHARACTERS_PER_SLOT = 128
+
+
+class NameTable(Generic[T]):
+    """Makes the vendor's object for each name once, until `slots` are used. A long name takes several."""
+
+    def __init__(self, what: str, slots: int) -> None:
+        self._what = what
+        self._free_slots = slots
+        self._made: dict[object, T] = {}
+
+    def get(self, name: str, make: Callable[[str], T], scope: object = None) -> T | None:
+        """The object for `name` within `scope`, or None for a new name when the table is full."""
+        key = name if scope is None else (scope, name)
+        made = self._made.get(key)
+        if made is not None:
+            return made
+        if self._free_slots <= 0:
+            warn_once(
+                self._what,
+                f"there are too many distinct {self._what}, which the vendor's library never frees, so "
+                f"new ones are left out, from {name!r} on. Keep values that vary out of them.",
+            )
+            return None
+        self._free_slots -= 1 + len(name) // _CHARACTERS_PER_SLOT
+        return self._made.setdefault(key, make(name))
