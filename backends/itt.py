@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from rangesvc._annotator import Activity, ActivityAnnotator
-from rangesvc.backends._names import NameTable
+from rangesvc._name_table import NameTable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ import os
 from functools import lru_cache
 
 from rangesvc._annotator import Activity, ActivityAnnotator
+from rangesvc._name_table import NameTable
 from rangesvc._warn import warn_once
-from rangesvc.backends._names import NameTable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 import shutil
 
 import pytest
-
 from rangesvc.backends import rocm
+
 from tests import witnesses
 from tests.witnesses.contract import THREE_STEPS, VendorContract, window_calls
 
