@@ -1,0 +1,258 @@
+#define PY_SSIZE_T_CLEAN
+#include "recorder.h"
+
+#include <pthread.h>
+
+#include "writer.h"
+
+enum { MAX_THREAD_NAME = 256 };
+
+struct Recorder {
+    PyObject_HEAD
+    Recording recording;
+    PyObject *threads; /* Python's threads, by identifier */
+};
+
+static _Thread_local Ring *thread_rings; /* one for each recording, the latest used first */
+static pthread_key_t thread_exit_key;
+static _Atomic uint64_t last_id;
+
+static void release_thread_rings(void *unused) {
+    for (Ring *ring; (ring = thread_rings);) {
+        thread_rings = ring->next_in_thread;
+        ring->last_time = time_after(ring->last_time);
+        ring_release(ring);
+    }
+}
+
+/* `record.time` is 0 unless the caller has had to wait since the event. */
+static inline void publish(Ring *ring, Record record, const char *text, const char *parent) {
+    uint64_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+    Record *slot = ring_at(ring, head);
+    if (text) memcpy(record_text(slot), text, record.text_size);
+    if (parent) memcpy(record_text(slot) + record.text_size, parent, record.parent_size);
+    if (record.time <= ring->last_time) record.time = time_after(ring->last_time);
+    ring->last_time = record.time;
+    *slot = record;
+    atomic_store_explicit(&ring->head, head + record_size(&record), memory_order_release);
+}
+
+/* Reads the attribute behind `Thread.name`, since the property would run Python code. */
+static PyObject *python_thread_name(Recorder *recorder) {
+    PyObject *ident = PyLong_FromUnsignedLong(PyThread_get_thread_ident());
+    PyObject *key = PyUnicode_InternFromString("_name");
+    /* Ask first: making a KeyError could start the collector, and so run a finalizer. */
+    bool known = ident && key && PyDict_Contains(recorder->threads, ident) == 1;
+    PyObject *thread = known ? PyObject_GetItem(recorder->threads, ident) : NULL;
+    PyObject *name = thread ? PyObject_GenericGetAttr(thread, key) : NULL;
+    PyObject *cut = name && PyUnicode_Check(name) ? PyUnicode_Substring(name, 0, MAX_THREAD_NAME) : NULL;
+    PyObject *encoded = cut ? PyUnicode_AsEncodedString(cut, "utf-8", "replace") : NULL;
+    PyObject *used[] = {ident, key, thread, name, cut};
+    for (size_t i = 0; i < sizeof used / sizeof *used; i++) Py_XDECREF(used[i]);
+    return encoded;
+}
+
+static Ring *new_ring(Recorder *recorder) {
+    Ring *ring;
+    Py_BEGIN_ALLOW_THREADS
+    ring = writer_new_ring(&recorder->recording);
+    Py_END_ALLOW_THREADS
+    if (!ring) return NULL;
+
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *name = python_thread_name(recorder);
+    if (name) {
+        Record record = {.kind = THREAD_NAMED, .text_size = (uint32_t)PyBytes_GET_SIZE(name)};
+        publish(ring, record, PyBytes_AS_STRING(name), NULL);
+        Py_DECREF(name);
+    }
+    PyErr_Restore(type, value, traceback);
+    pthread_setspecific(thread_exit_key, ring);
+    return ring;
+}
+
+/* Brings this thread's ring to the front of its list, and frees those of closed recordings. */
+static Ring *find_ring(Recorder *recorder) {
+    uint64_t serial = atomic_load(&recorder->recording.serial);
+    Ring *found = NULL;
+    for (Ring **link = &thread_rings, *ring; (ring = *link);) {
+        if (ring->serial != serial && !ring_is_orphan(ring)) {
+            link = &ring->next_in_thread;
+            continue;
+        }
+        *link = ring->next_in_thread;
+        if (ring->serial == serial) found = ring;
+        else ring_release(ring);
+    }
+    if (!found && serial) found = new_ring(recorder);
+    if (!found) return NULL;
+    found->next_in_thread = thread_rings;
+    return thread_rings = found;
+}
+
+/* Returns false if the recording closed with the ring still full. */
+static bool make_room(Ring *ring, size_t size) {
+    uint64_t needed = atomic_load(&ring->head) + size;
+    if (needed - atomic_load(&ring->tail) > RING_BYTES || !atomic_load(&writer_running)) {
+        Py_BEGIN_ALLOW_THREADS
+        writer_attend();
+        Py_END_ALLOW_THREADS
+    }
+    uint64_t tail = atomic_load(&ring->tail);
+    bool half_full = needed - tail > RING_BYTES / 2;
+    if (half_full) writer_wake();
+    ring->checkpoint = tail + (half_full ? RING_BYTES : RING_BYTES / 2);
+    return needed <= ring->checkpoint;
+}
+
+static inline const char *bytes_of(PyObject *text) { return text ? PyBytes_AS_STRING(text) : NULL; }
+
+static __attribute__((noinline)) void append_slowly(Recorder *recorder, Record record, PyObject *text,
+                                                    PyObject *parent) {
+    /* The wait belongs to neither the range that ends here nor the one that begins. */
+    if (record.kind != PUSHED && record.kind != STARTED) record.time = time_after(0);
+    Py_XINCREF(text);
+    Py_XINCREF(parent);
+    Ring *ring = find_ring(recorder);
+    if (ring && make_room(ring, record_size(&record))) publish(ring, record, bytes_of(text), bytes_of(parent));
+    Py_XDECREF(text);
+    Py_XDECREF(parent);
+}
+
+static inline __attribute__((always_inline)) void append(Recorder *recorder, Record record, PyObject *text,
+                                                         PyObject *parent) {
+    /* backends/trace.py keeps within these limits; they only protect the ring. */
+    if (text) record.text_size = (uint32_t)Py_MIN(PyBytes_GET_SIZE(text), MAX_TEXT_BYTES);
+    if (parent) record.parent_size = (uint16_t)strnlen(PyBytes_AS_STRING(parent), MAX_PARENT_BYTES);
+    Ring *ring = thread_rings;
+    if (ring && ring->serial == atomic_load_explicit(&recorder->recording.serial, memory_order_relaxed) &&
+        atomic_load_explicit(&ring->head, memory_order_relaxed) + record_size(&record) <= ring->checkpoint &&
+        atomic_load_explicit(&writer_running, memory_order_relaxed))
+        publish(ring, record, bytes_of(text), bytes_of(parent));
+    else
+        append_slowly(recorder, record, text, parent);
+}
+
+void recorder_push(Recorder *recorder, PyObject *text, bool continued) {
+    append(recorder, (Record){.kind = PUSHED, .flagged = continued}, text, NULL);
+}
+
+void recorder_pop(Recorder *recorder, bool discard) {
+    append(recorder, (Record){.kind = POPPED, .flagged = discard}, NULL, NULL);
+}
+
+uint64_t recorder_start(Recorder *recorder, PyObject *text, bool continued, PyObject *parent_text,
+                        uint64_t parent_id) {
+    uint64_t id = atomic_fetch_add_explicit(&last_id, 1, memory_order_relaxed) + 1;
+    Record record = {.kind = STARTED, .flagged = continued, .id = id, .parent_id = parent_id};
+    append(recorder, record, text, parent_text);
+    return id;
+}
+
+void recorder_end(Recorder *recorder, PyObject *text, uint64_t id, bool discard) {
+    append(recorder, (Record){.kind = ENDED, .flagged = discard, .id = id}, NULL, NULL);
+}
+
+void recorder_mark(Recorder *recorder, PyObject *text) { append(recorder, (Record){.kind = MARKED}, text, NULL); }
+
+static PyObject *Recorder_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    int fd;
+    const char *header, *warning;
+    Py_ssize_t header_size;
+    PyObject *threads;
+    unsigned long long compress2, crc32;
+    if (!PyArg_ParseTuple(args, "iy#yO!(KK):Recorder", &fd, &header, &header_size, &warning, &PyDict_Type, &threads,
+                          &compress2, &crc32))
+        return NULL;
+    if (header_size > TRACEFILE_EVENT_BYTES) return PyErr_Format(PyExc_ValueError, "the header is too long");
+    Recorder *self = (Recorder *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->threads = Py_NewRef(threads);
+    Zlib zlib = {(void *)(uintptr_t)compress2, (void *)(uintptr_t)crc32};
+    if (!tracefile_open(&self->recording.chrome.file, fd, warning, zlib)) {
+        PyErr_SetFromErrno(PyExc_OSError);
+        Py_DECREF(self);
+        return NULL;
+    }
+    /* Py_AtExit runs after Python's own exit handlers, and unlike atexit(), after Ctrl-C too. */
+    static atomic_bool registered;
+    if (!atomic_exchange(&registered, true)) Py_AtExit(writer_close_all);
+    Py_BEGIN_ALLOW_THREADS
+    writer_open(&self->recording, header, (size_t)header_size);
+    Py_END_ALLOW_THREADS
+    return (PyObject *)self;
+}
+
+static void Recorder_dealloc(PyObject *object) {
+    Recorder *self = (Recorder *)object;
+    writer_close(&self->recording);
+    Py_DECREF(self->threads);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *Recorder_start(PyObject *self, PyObject *text) {
+    if (!PyArg_Parse(text, "S", &text)) return NULL;
+    return PyLong_FromUnsignedLongLong(recorder_start((Recorder *)self, text, false, NULL, 0));
+}
+
+static PyObject *Recorder_end(PyObject *self, PyObject *handle) {
+    unsigned long long id;
+    if (!PyArg_Parse(handle, "K", &id)) return NULL;
+    recorder_end((Recorder *)self, NULL, id, false);
+    Py_RETURN_NONE;
+}
+
+static PyObject *Recorder_mark(PyObject *self, PyObject *text) {
+    if (!PyArg_Parse(text, "S", &text)) return NULL;
+    recorder_mark((Recorder *)self, text);
+    Py_RETURN_NONE;
+}
+
+static PyObject *Recorder_counter(PyObject *self, PyObject *text) {
+    if (!PyArg_Parse(text, "S", &text)) return NULL;
+    append((Recorder *)self, (Record){.kind = COUNTED}, text, NULL);
+    Py_RETURN_NONE;
+}
+
+static PyObject *Recorder_close(PyObject *self, PyObject *unused) {
+    Recording *recording = &((Recorder *)self)->recording;
+    Py_BEGIN_ALLOW_THREADS
+    writer_close(recording);
+    Py_END_ALLOW_THREADS
+    return PyLong_FromLongLong(recording->chrome.file.size);
+}
+
+static PyObject *Recorder_close_all(PyObject *unused_type, PyObject *unused) {
+    writer_close_all(); /* with the GIL, so that no other thread runs on past `os._exit` */
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"start", Recorder_start, METH_O, NULL},
+    {"end", Recorder_end, METH_O, NULL},
+    {"mark", Recorder_mark, METH_O, NULL},
+    {"counter", Recorder_counter, METH_O, NULL},
+    {"close", Recorder_close, METH_NOARGS, NULL},
+    {"close_all", Recorder_close_all, METH_NOARGS | METH_STATIC, NULL},
+    {NULL},
+};
+
+PyTypeObject RecorderType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "rangesvc._core.Recorder",
+    .tp_doc = "Streams events to a file from a native thread.",
+    .tp_basicsize = sizeof(Recorder),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = Recorder_new,
+    .tp_dealloc = Recorder_dealloc,
+    .tp_methods = methods,
+};
+
+int recorder_add_to_module(PyObject *module) {
+    if ((errno = pthread_key_create(&thread_exit_key, release_thread_rings))) {
+        PyErr_SetFromErrno(PyExc_OSError);
+        return -1;
+    }
+    return PyModule_AddType(module, &RecorderType);
+}
