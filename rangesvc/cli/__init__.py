@@ -1,0 +1,54 @@
+"""The `rangesvc` command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from rangesvc.cli._console import UsageError, printable, tell
+
+# Each is a module of this package with `add_arguments(parser)` and `execute(options) -> int`.
+# Only the one that is asked for is imported.
+_COMMANDS = {
+    "run": "Run a program and print a tree of its ranges.",
+    "doctor": "Find out why no ranges show up.",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)} (see `{self.prog} --help`)\n")
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="rangesvc", description="Annotate Python once; see the ranges in any profiler.")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, purpose in _COMMANDS.items():
+        subparser = commands.add_parser(name, help=purpose, description=purpose)
+        if name in arguments[:1]:
+            command = import_module(f"rangesvc.cli.{name}")
+            command.add_arguments(subparser)
+            subparser.set_defaults(execute=command.execute)
+    return parser.parse_args(arguments)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Return 0 for success, 1 for a failed check and 2 for bad usage or input."""
+    try:
+        options = _parse(sys.argv[1:] if arguments is None else arguments)
+        code: int = options.execute(options)
+        sys.stdout.flush()
+    except UsageError as error:
+        tell(str(error))
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
+        return 128 + signal.SIGPIPE
+    return code

@@ -1,0 +1,191 @@
+"""`rangesvc doctor`: answers "why do I see no ranges?"."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import sys
+from dataclasses import asdict, dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+from rangesvc import _registry
+from rangesvc._rank import current_rank
+from rangesvc._settings import VARIABLES, Settings, from_environment
+from rangesvc.backends.rocm import library_candidates
+from rangesvc.cli._checks import active_filters, output_problem, silencers
+from rangesvc.cli._console import printable
+
+_PROGRAM = "python your_program.py"
+_VENDOR_BACKENDS = ("nvtx", "rocm", "itt")
+
+
+@dataclass(frozen=True)
+class _Tool:
+    backend: str
+    arguments: str
+    folders: tuple[str, ...]  # where its installer puts it, which is often not on PATH
+
+
+_CUDA, _ROCM = ("$CUDA_HOME/bin", "/usr/local/cuda/bin"), ("$ROCM_PATH/bin", "/opt/rocm/bin")
+_TOOLS = {
+    "nsys": _Tool("nvtx", "profile -t cuda,nvtx", _CUDA),
+    "ncu": _Tool("nvtx", "--nvtx", _CUDA),
+    "rocprofv3": _Tool("rocm", "--marker-trace --kernel-trace --", _ROCM),
+    "rocprof": _Tool("rocm", "--roctx-trace --hip-trace", _ROCM),
+    "vtune": _Tool("itt", "-collect hotspots --", ("/opt/intel/oneapi/vtune/latest/bin64",)),
+}
+
+
+@dataclass
+class _Backend:
+    libraries: list[str] = field(default_factory=list)
+    listening: bool = False
+    error: str | None = None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON alone")
+
+
+def execute(options: argparse.Namespace) -> int:
+    report = _examine()
+    if options.json:
+        print(json.dumps(report, indent=2))
+    else:
+        _print_report(report)
+    return 1 if report["problems"] else 0
+
+
+def _examine() -> dict[str, Any]:
+    settings, problems = from_environment()
+    selected = tuple(map(str, _registry.resolve(settings)))
+    attached = _registry.detected_tools()
+    # Creating the trace backend would empty the user's recording.
+    backends = {name: _probe(name, settings) for name in (*_VENDOR_BACKENDS, *selected) if name != "trace"}
+    tools = {name: _find_tool(name) for name in _TOOLS}
+    problems += _misspelt_variables() + silencers(settings)
+    problems += _backend_problems(selected, backends, settings)
+    return {
+        "format": "rangesvc.doctor",
+        "version": 1,
+        "python": sys.executable,
+        "rank": current_rank(),
+        "variables": {name: value for name, value in sorted(os.environ.items()) if name.startswith("RANGE_")},
+        "backends": {name: asdict(backend) for name, backend in backends.items()},
+        "roctx_libraries": library_candidates(),
+        "tools": tools,
+        "attached": attached,
+        "auto": [*attached, *(["trace"] if settings.output else [])],
+        "selected": list(selected),
+        "problems": problems,
+        "notes": [] if silencers(settings) else _notes(selected, backends, attached),
+        "next": "rangesvc doctor" if problems else _next_command(selected, backends, tools, attached),
+    }
+
+
+def _probe(name: str, settings: Settings) -> _Backend:
+    try:
+        backend = _registry.create(name, settings)
+        backend.close()
+    except Exception as error:  # a backend can be anyone's code
+        return _Backend(error=str(error))
+    return _Backend(list(backend.libraries), backend.listening)
+
+
+def _find_tool(name: str) -> str | None:
+    folders = [*os.get_exec_path(), *map(os.path.expandvars, _TOOLS[name].folders)]
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def _misspelt_variables() -> list[str]:
+    problems = []
+    for name in sorted(os.environ.keys() - {*VARIABLES, "RANGE_RUN_MANIFEST", "RANGE_OUTPUT_OWNED"}):
+        prefix, _, rest = name.upper().partition("_")
+        if prefix not in ("RANGE", "RANGES", "RANGESVC"):
+            continue
+        meant = get_close_matches(rest, [known.removeprefix("RANGE_") for known in VARIABLES], 1, 0.7)
+        if meant:
+            problems.append(f"{name} is ignored. Did you mean RANGE_{meant[0]}?")
+    return problems
+
+
+def _backend_problems(
+    selected: tuple[str, ...], backends: dict[str, _Backend], settings: Settings
+) -> list[str]:
+    problems = []
+    for name, backend in backends.items():
+        if backend.error and (name in selected or (name == "rocm" and settings.roctx_library)):
+            problems.append(backend.error)
+    if os.environ.get("NVTX_DISABLE") and ("nvtx" in selected or not selected):
+        problems.append("NVTX_DISABLE silences the nvtx backend, whatever its value. Unset it")
+    for variable in ("NVTX_INJECTION64_PATH", "INTEL_LIBITTNOTIFY64"):
+        path = os.environ.get(variable, "")
+        if os.sep in path and not os.path.isfile(path):
+            problems.append(f"{variable} names {path}, which does not exist. Unset it: the profiler sets it")
+    if "trace" in selected:
+        if problem := output_problem(settings):
+            problems.append(problem)
+    elif settings.output and selected:
+        problems.append("RANGE_OUTPUT is set, but nothing will be written. Add trace to RANGE_BACKEND")
+    return problems
+
+
+def _notes(selected: tuple[str, ...], backends: dict[str, _Backend], attached: dict[str, str]) -> list[str]:
+    notes = [f"{setting} hides some ranges" for setting in active_filters()]
+    if not selected:
+        notes.append("No profiler launched this process and no recording is asked for, so ranges go nowhere")
+    for name in selected:
+        if name == "noop":
+            notes.append("The noop backend discards every range")
+        elif name in _VENDOR_BACKENDS and name not in attached and not backends[name].error:
+            notes.append(f"The {name} backend is heard only when its profiler launches the program")
+    return notes
+
+
+def _next_command(
+    selected: tuple[str, ...],
+    backends: dict[str, _Backend],
+    tools: dict[str, str | None],
+    attached: dict[str, str],
+) -> str:
+    # A tool that launched `doctor` is the one that the user is asking about.
+    for name, tool in sorted(_TOOLS.items(), key=lambda item: item[0] not in attached.values()):
+        wanted = tool.backend in selected or not selected
+        if wanted and not backends[tool.backend].error and (tools[name] or name in attached.values()):
+            command = name if shutil.which(name) else shlex.quote(tools[name] or name)
+            return f"{command} {tool.arguments} {_PROGRAM}"
+    option = "--backend trace " if os.environ.get("RANGE_BACKEND") and "trace" not in selected else ""
+    return f"rangesvc run {option}-- {_PROGRAM}"
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    libraries = [
+        f"{name:10} "
+        + (f"unavailable: {backend['error']}" if backend["error"] else ", ".join(backend["libraries"]))
+        for name, backend in report["backends"].items()
+        if backend["error"] or backend["libraries"]
+    ]
+    unused = [
+        path for path in report["roctx_libraries"] if path not in report["backends"]["rocm"]["libraries"]
+    ]
+    sections = {
+        "Python": [report["python"]],
+        "Variables": [f"{name}={value}" for name, value in report["variables"].items()] or ["none is set"],
+        "Libraries": libraries + [f"{'rocm':10} also found: {path}" for path in unused],
+        "Profilers": [f"{name:10} {path or 'not found'}" for name, path in report["tools"].items()],
+        "Backends": [
+            f"launched by:       {', '.join(report['attached'].values()) or 'no profiler'}",
+            f"auto would choose: {', '.join(report['auto']) or 'nothing'}",
+            f"selected:          {', '.join(report['selected']) or 'nothing'}",
+        ],
+        "Notes": report["notes"],
+        "Problems": report["problems"] or ["none found"],
+        "Put those right, then run" if report["problems"] else "Next, run": [report["next"]],
+    }
+    for heading, lines in sections.items():
+        if lines:
+            print(heading, *(f"  {printable(line)}" for line in lines), sep="\n")

@@ -1,0 +1,100 @@
+"""`rangesvc run`: runs a program with a backend, and prints the tree of what it recorded."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from contextlib import suppress
+from tempfile import NamedTemporaryFile
+
+from rangesvc import _registry
+from rangesvc._settings import Settings, from_environment
+from rangesvc.cli._checks import active_filters, output_problem, silencers
+from rangesvc.cli._child import end_like_child, run_child
+from rangesvc.cli._console import UsageError, tell
+
+_MOST_FILES_NAMED = 8
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [-h] [--backend B] [-o FILE] -- COMMAND [ARGUMENT ...]"
+    parser.add_argument(
+        "--backend", metavar="B", help="backends, with commas (default: RANGE_BACKEND, or else trace)"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="the recording (default: rangesvc.{pid}.json); {rank} and {pid} are filled in; .gz compresses",
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program to run")
+
+
+def execute(options: argparse.Namespace) -> int:
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command:
+        raise UsageError("run needs a command, as in: rangesvc run -- python train.py")
+    settings = _export_settings(options.backend, options.output)
+    with NamedTemporaryFile(prefix="rangesvc-run-") as manifest:
+        code = run_child(command, {**os.environ, "RANGE_RUN_MANIFEST": manifest.name})
+        paths = [os.fsdecode(path) for path in dict.fromkeys(manifest.read().split(b"\0")) if path]
+    if paths or "trace" in _registry.resolve(settings) or silencers(settings):
+        _report(paths, settings)
+    return end_like_child(code)
+
+
+def _export_settings(backend: str | None, output: str | None) -> Settings:
+    """Put the options in the environment, and refuse bad ones before the program spends any time."""
+    os.environ["RANGE_BACKEND"] = backend or os.environ.get("RANGE_BACKEND") or "trace"
+    if output:
+        os.environ["RANGE_OUTPUT"] = output
+    settings, _ = from_environment()  # the program warns of any bad variable
+    for name in settings.backend:
+        try:
+            if name != "auto":
+                _registry._load(str(name))
+        except (ValueError, ImportError) as error:
+            raise UsageError(str(error)) from None
+    if output and "trace" not in _registry.resolve(settings):
+        os.environ["RANGE_BACKEND"] += ",trace"
+        settings, _ = from_environment()
+    if "trace" in _registry.resolve(settings):
+        if problem := output_problem(settings):
+            raise UsageError(problem)
+        if output:  # the program's children may start in other folders
+            os.environ["RANGE_OUTPUT"] = os.path.abspath(os.path.expanduser(output))
+    return settings
+
+
+def _report(paths: list[str], settings: Settings) -> None:
+    # Imported only now: NumPy starts threads, which would take the signals meant for the program.
+    from rangesvc.cli._recording_tree import print_tree
+
+    files = [path for path in paths if os.path.isfile(path)]  # a pipe cannot be read again
+    try:
+        found = print_tree(files)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the exit code is still the program's
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return
+    with suppress(OSError):  # the terminal may have hung up
+        if found:
+            others = len(files) - _MOST_FILES_NAMED
+            names = ", ".join(files[:_MOST_FILES_NAMED]) + (f" and {others} more" if others > 0 else "")
+            tell(f"recorded {names}. Open in https://ui.perfetto.dev")
+        elif files == paths:
+            tell(f"no range was recorded. {_advice(settings, recorder_ran=bool(paths))}.")
+
+
+def _advice(settings: Settings, recorder_ran: bool) -> str:
+    if reasons := silencers(settings):
+        return reasons[0]
+    if filters := active_filters():
+        return f"Try without {' and '.join(filters)}"
+    if recorder_ran:
+        return 'Put `with rangesvc.annotate("name"):` round code that runs'
+    return (
+        'Check that the program imports rangesvc and runs a `with rangesvc.annotate("name"):` block, '
+        "then try `rangesvc doctor`"
+    )
