@@ -8,8 +8,8 @@ import numbers
 from json.encoder import encode_basestring as _quote
 from typing import Any
 
+from rangesvc import _recording
 from rangesvc._annotator import Activity, ActivityAnnotator
-from rangesvc.backends import _recording
 
 DEFAULT_OUTPUT = "rangesvc.{pid}.json"
 _MAX_ARGS_BYTES = 64 * 1024

@@ -5,9 +5,9 @@ import json
 from collections import Counter
 
 import pytest
+from rangesvc.backends.trace import TraceAnnotator
 
 from rangesvc._annotator import Activity
-from rangesvc.backends.trace import TraceAnnotator
 from tests import perfetto
 
 TREE = """select s.name, p.name as parent, s.dur from slice s left join slice p on s.parent_id = p.id
