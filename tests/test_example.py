@@ -12,12 +12,13 @@ from tests.witnesses import nsight
 ROOT = Path(__file__).parent.parent
 TRAIN = (ROOT / "examples" / "train.py").read_text()
 STEPS = 30
-EACH_STEP = ["forward", "forward/hidden", "forward/softmax", "loss", "backward", "optimizer"]
-# A profiler is told of a range as it begins, so it also sees the fetch that finds the loader empty.
-NESTED = {"load": STEPS, "step": STEPS + 1, "step/fetch": STEPS + 1}
-NESTED |= {f"step/{path}": STEPS for path in EACH_STEP}
+EACH_STEP = ["fetch", "forward", "forward/hidden", "forward/softmax", "loss", "backward", "optimizer"]
+NESTED = {"load": STEPS, "step": STEPS} | {f"step/{path}": STEPS for path in EACH_STEP}
 KEYED = {"queued": STEPS, "checkpoint": 2}
 MARKS = ["double start: checkpoint", "double end: checkpoint"]
+# A vendor's tool is told of a range as it begins, so it also sees the fetch that finds the loader empty.
+VENDOR_NESTED = NESTED | {"step": STEPS + 1, "step/fetch": STEPS + 1}
+VENDOR_MARKS = ["end of data", *MARKS]
 
 
 def test_the_example_learns(run_python):
@@ -30,10 +31,10 @@ def test_the_example_learns(run_python):
 def test_the_example_in_nsight_systems(run_python, nsys, tmp_path):
     run_python(TRAIN, prefix=nsight.command(nsys, env={"RANGE_BACKEND": "nvtx"}))
     keyed, marks = nsight.events(tmp_path, nsight.STARTED), nsight.events(tmp_path, nsight.MARK)
-    assert Counter(nsight.paths(tmp_path)) == NESTED
+    assert Counter(nsight.paths(tmp_path)) == VENDOR_NESTED
     assert Counter(event["name"] for event in keyed) == KEYED
-    assert [mark["name"] for mark in marks] == MARKS
-    assert {mark["color"] & 0xFFFFFF for mark in marks} == {0xFF0000}
+    assert [mark["name"] for mark in marks] == VENDOR_MARKS
+    assert {mark["color"] & 0xFFFFFF for mark in marks[1:]} == {0xFF0000}
     crossing = [event for event in keyed if event["endGlobalTid"] not in (None, event["globalTid"])]
     assert [event["name"] for event in crossing] == ["queued"] * STEPS
 
@@ -41,9 +42,9 @@ def test_the_example_in_nsight_systems(run_python, nsys, tmp_path):
 def test_the_example_through_libroctx64(run_python, libroctx64, tmp_path):
     tool = witnesses.roctracer(tmp_path, libroctx64)
     run_python(TRAIN, env={"RANGE_BACKEND": "rocm", **tool.env})
-    assert Counter(tool.paths()) == NESTED
+    assert Counter(tool.paths()) == VENDOR_NESTED
     assert Counter(tool.names("start")) == KEYED
-    assert tool.names("mark") == MARKS
+    assert tool.names("mark") == VENDOR_MARKS
 
 
 def test_the_example_in_perfetto(run_python, tmp_path):
@@ -51,7 +52,7 @@ def test_the_example_in_perfetto(run_python, tmp_path):
     run_python(TRAIN, env={"RANGE_BACKEND": "trace", "RANGE_OUTPUT": recording})
     assert not perfetto.import_errors(recording)
     sql = """
-        SELECT slice.id, parent_id, slice.name, dur, thread_track.id IS NOT NULL AS on_thread
+        SELECT slice.id, slice.parent_id, slice.name, dur, thread_track.id IS NOT NULL AS on_thread
         FROM slice LEFT JOIN thread_track ON thread_track.id = track_id ORDER BY ts, depth
     """
     (slices,) = perfetto.query(recording, sql)
@@ -61,7 +62,7 @@ def test_the_example_in_perfetto(run_python, tmp_path):
     ranges = [row for row in slices if row["dur"] > 0]
     assert Counter(paths[row["id"]] for row in ranges if row["on_thread"]) == NESTED
     assert Counter(row["name"] for row in ranges if not row["on_thread"]) == KEYED
-    assert [row["name"] for row in slices if row["name"].startswith("double")] == MARKS
+    assert [row["name"] for row in slices if row["dur"] == 0] == MARKS
 
 
 @pytest.fixture

@@ -6,6 +6,11 @@ typedef struct {
     const char *name;
 } Domain;
 
+/* The binding makes its own handles until the first task loads the collector, so this follows ITT's layout. */
+typedef struct {
+    const char *text;
+} String;
+
 typedef struct {
     uint64_t address, extra, reserved;
 } Id;
@@ -22,14 +27,19 @@ Domain *__itt_domain_create(const char *name)
     return domain;
 }
 
-const char *__itt_string_handle_create(const char *name)
+String *__itt_string_handle_create(const char *name)
 {
-    return log_fd < 0 ? "" : strdup(name);
+    static String forgotten = {""};
+    if (log_fd < 0)
+        return &forgotten;
+    String *string = malloc(sizeof *string);
+    string->text = strdup(name);
+    return string;
 }
 
-void __itt_task_begin(const Domain *domain, Id id, Id parent, const char *name)
+void __itt_task_begin(const Domain *domain, Id id, Id parent, const String *name)
 {
-    witness("push", domain->name, name, 0, NULL);
+    witness("push", domain->name, name->text, 0, NULL);
 }
 
 void __itt_task_end(const Domain *domain)
@@ -37,9 +47,9 @@ void __itt_task_end(const Domain *domain)
     witness("pop", domain->name, NULL, 0, NULL);
 }
 
-void __itt_task_begin_overlapped(const Domain *domain, Id id, Id parent, const char *name)
+void __itt_task_begin_overlapped(const Domain *domain, Id id, Id parent, const String *name)
 {
-    witness("start", domain->name, name, id.address, NULL);
+    witness("start", domain->name, name->text, id.address, NULL);
 }
 
 void __itt_task_end_overlapped(const Domain *domain, Id id)
