@@ -34,7 +34,7 @@ class NvtxAnnotator(ActivityAnnotator):
         nvtx, lib = _import_nvtx()
         self._lib = lib
         self._get_domain = nvtx.get_domain
-        self._default_domain = nvtx.get_domain()  # the first use loads the tool
+        self._default_domain = nvtx.get_domain(None)  # 0.2.13 would cache a second domain for no argument
         # The public route would cache every name for ever.
         self._register = lru_cache(_RECENT_NAMES)(lib.RegisteredString)
         self._attributes_take_domain = hasattr(lib, "NvtxWarning")  # both came with 0.2.14

@@ -62,7 +62,8 @@ def test_the_example_in_perfetto(run_python, tmp_path):
     ranges = [row for row in slices if row["dur"] > 0]
     assert Counter(paths[row["id"]] for row in ranges if row["on_thread"]) == NESTED
     assert Counter(row["name"] for row in ranges if not row["on_thread"]) == KEYED
-    assert [row["name"] for row in slices if row["dur"] == 0] == MARKS
+    instants = [row["name"] for row in slices if row["dur"] == 0]
+    assert [name for name in instants if name != "queued"] == MARKS  # those anchor the flow arrows
 
 
 @pytest.fixture

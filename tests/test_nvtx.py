@@ -142,6 +142,6 @@ def test_a_missing_package_gives_the_install_command(run_python):
 def test_another_package_called_nvtx_is_named_as_the_cause(run_python, tmp_path):
     (tmp_path / "nvtx").mkdir()
     (tmp_path / "nvtx" / "__init__.py").write_text("def annotate(*args): ...")
-    message = run_python(CONFIGURE, check=False).stderr.splitlines()[-1]
+    message = run_python(CONFIGURE, env={"PYTHONPATH": tmp_path}, check=False).stderr.splitlines()[-1]
     assert "is not NVIDIA's nvtx package" in message
     assert "rocm backend" in message
