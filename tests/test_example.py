@@ -15,10 +15,9 @@ STEPS = 30
 EACH_STEP = ["fetch", "forward", "forward/hidden", "forward/softmax", "loss", "backward", "optimizer"]
 NESTED = {"load": STEPS, "step": STEPS} | {f"step/{path}": STEPS for path in EACH_STEP}
 KEYED = {"queued": STEPS, "checkpoint": 2}
-MARKS = ["double start: checkpoint", "double end: checkpoint"]
+MARKS = ["end of data", "double start: checkpoint", "double end: checkpoint"]
 # A vendor's tool is told of a range as it begins, so it also sees the fetch that finds the loader empty.
 VENDOR_NESTED = NESTED | {"step": STEPS + 1, "step/fetch": STEPS + 1}
-VENDOR_MARKS = ["end of data", *MARKS]
 
 
 def test_the_example_learns(run_python):
@@ -33,7 +32,7 @@ def test_the_example_in_nsight_systems(run_python, nsys, tmp_path):
     keyed, marks = nsight.events(tmp_path, nsight.STARTED), nsight.events(tmp_path, nsight.MARK)
     assert Counter(nsight.paths(tmp_path)) == VENDOR_NESTED
     assert Counter(event["name"] for event in keyed) == KEYED
-    assert [mark["name"] for mark in marks] == VENDOR_MARKS
+    assert [mark["name"] for mark in marks] == MARKS
     assert {mark["color"] & 0xFFFFFF for mark in marks[1:]} == {0xFF0000}
     crossing = [event for event in keyed if event["endGlobalTid"] not in (None, event["globalTid"])]
     assert [event["name"] for event in crossing] == ["queued"] * STEPS
@@ -44,7 +43,7 @@ def test_the_example_through_libroctx64(run_python, libroctx64, tmp_path):
     run_python(TRAIN, env={"RANGE_BACKEND": "rocm", **tool.env})
     assert Counter(tool.paths()) == VENDOR_NESTED
     assert Counter(tool.names("start")) == KEYED
-    assert tool.names("mark") == VENDOR_MARKS
+    assert tool.names("mark") == MARKS
 
 
 def test_the_example_in_perfetto(run_python, tmp_path):
