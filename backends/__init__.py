@@ -1,0 +1,1 @@
+"""One backend for each vendor. The core loads them by name."""

@@ -1,0 +1,45 @@
+"""Annotate Python once, and see the ranges in whichever profiler is attached."""
+
+from rangesvc._annotator import ActivityAnnotator
+from rangesvc._core import (
+    annotate,
+    counter,
+    end_range,
+    mark,
+    pop_range,
+    push_range,
+    start,
+    start_range,
+    stop,
+)
+from rangesvc._service import configure, status
+from rangesvc._steps import step, steps
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ActivityAnnotator",
+    "annotate",
+    "configure",
+    "counter",
+    "end_range",
+    "mark",
+    "pop_range",
+    "push_range",
+    "start",
+    "start_range",
+    "status",
+    "step",
+    "steps",
+    "stop",
+]
+
+_LAZY_MODULES = ("testing",)
+
+
+def __getattr__(name: str) -> object:
+    if name in _LAZY_MODULES:
+        from importlib import import_module
+
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

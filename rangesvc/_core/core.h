@@ -1,0 +1,135 @@
+/* What the core's files share. Unless a comment says otherwise, a function needs the GIL (or an attached
+ * thread state), borrows its arguments and leaves no exception set: trouble goes to `contain_error`. */
+#ifndef RANGESVC_CORE_H
+#define RANGESVC_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MAX_SINKS 8
+#define RELAXED(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define SET_RELAXED(field, value) atomic_store_explicit(&(field), (value), memory_order_relaxed)
+
+typedef struct Route Route;
+typedef struct Span Span;
+typedef struct Thread Thread;
+
+/* scope.c: what the user said about a range. The fields never change, so threads can share a scope. */
+enum { MESSAGE, COLOR, DOMAIN, CATEGORY, PAYLOAD, ARGS, SCOPE_FIELDS };
+typedef struct {
+    PyObject_HEAD
+    PyObject *fields[SCOPE_FIELDS];
+    _Atomic Py_hash_t hash;       /* 0 until computed */
+    _Atomic(Thread *) entered_on; /* the last thread to enter it by `with` */
+    atomic_bool abandoned;        /* that `with` ended on another thread */
+    Span *spans;                  /* its open spans, for an exit in another task; under the spinlock */
+} Scope;
+extern PyTypeObject ScopeType, ReadyType;
+Scope *scope_new(PyObject *const fields[SCOPE_FIELDS]); /* NULL fields are None; fails with an exception */
+
+/* label.c: a scope as one route's backends want it. */
+typedef struct {
+    PyObject_HEAD
+    Route *route;
+    Scope *scope;
+    PyObject *domain;   /* borrowed from `prepared` */
+    PyObject *prepared; /* for each sink a tuple of arguments or None, then the domain */
+    uint8_t sinks;      /* a bit for each sink that takes it */
+} Label;
+extern PyTypeObject LabelType;
+Label *label_find(Thread *thread, Route *route, Scope *scope); /* a new reference, or NULL */
+void label_cache_free(Thread *thread);
+
+/* route.c: the backends in use, and the calls to them. A range ends on the route where it began. */
+typedef union {
+    PyObject *object;
+    uint64_t id;
+} Handle;
+typedef struct {
+    Scope *scope;
+    Label *label;        /* NULL if no backend heard it */
+    unsigned generation; /* forks before it began */
+    uint8_t sinks;       /* those that saw it begin */
+    uint8_t shard;
+    bool nested; /* on a thread's stack, not a span */
+    bool pushed; /* by push_range */
+    Handle handles[MAX_SINKS];
+} Range;
+typedef enum { ENDED, DISCARDED, EXITING } Ending;
+extern _Atomic unsigned fork_generation;
+PyObject *route_prepare(Route *route, Scope *scope);
+void range_begin(Thread *thread, Range *range, const Range *parent, bool continued);
+void range_end(Thread *thread, Range *range, Ending ending); /* releases the label, not the scope */
+void range_forget(Range *range);                             /* the same, telling no backend */
+void range_copy(Range *copy, const Range *range);            /* undone by range_forget; runs no Python */
+uint8_t range_interrupt(Thread *thread, Range *range, const Range *ending);
+void range_continue(Thread *thread, Range *range, uint8_t sinks);
+void route_mark(Thread *thread, Scope *scope);
+PyObject *route_install(PyObject *module, PyObject *args);
+PyObject *route_set_collecting(PyObject *module, PyObject *flag);
+void route_counter(Thread *thread, PyObject *name, PyObject *value);
+void route_after_fork(void);
+
+/* thread.c: each thread's stack of nested ranges. */
+struct Thread {
+    Range *stack;
+    size_t depth, capacity;
+    bool busy; /* inside a backend: ranges begun now stay silent, or they would recurse */
+    uint8_t shard;
+    struct CacheEntry *cache;
+    PyObject *task_spans; /* the running task's list, or NULL; valid while the two below match */
+    uint64_t task_state_id, task_context_version;
+    Thread *next_dead;
+};
+Thread *thread_get(void); /* NULL if memory ran out */
+const Range *stack_parent(Thread *thread);
+void stack_push(Thread *thread, Scope *scope, bool pushed, bool continued);
+void stack_remove(Thread *thread, size_t index, Ending ending);
+
+/* span.c: ranges that need not nest. */
+struct Span {
+    PyObject_HEAD
+    Range range;
+    atomic_bool ended;
+    bool by_handle;     /* a coroutine's: its holder ends it, so it cannot be begun again */
+    Span *next, **link; /* in its scope's list or the in-flight table, under the spinlock */
+    PyObject *key;
+    Py_hash_t hash;
+};
+extern PyTypeObject SpanType;
+PyObject *task_spans(Thread *thread); /* borrowed; NULL outside an asyncio task */
+Span *span_begin(Thread *thread, Scope *scope, bool continued); /* a new reference, or NULL */
+bool span_end(Thread *thread, Span *span, Ending ending);       /* false if it was not open */
+void span_link(Span *span);
+Span *span_take_linked(Scope *scope); /* a new reference, or NULL */
+
+/* nesting.c: ranges that end innermost first, on the thread's stack or in the running task. */
+typedef enum { ENTER_PLAIN = 0, ENTER_PUSHED = 1, ENTER_CONTINUED = 2, ENTER_SPAN = 4 } EnterFlags;
+void nesting_enter(Thread *thread, Scope *scope, int flags);
+bool nesting_leave(Thread *thread, Scope *scope, Ending ending); /* false if it was not open here */
+bool nesting_pop(Thread *thread, PyObject *domain);
+Span *nesting_enter_span(Thread *thread, Scope *scope);
+void nesting_leave_span(Thread *thread, Span *span);
+PyObject *nesting_suspend(Thread *thread, Scope *scope); /* a new reference, never NULL */
+void nesting_resume(Thread *thread, Scope *scope, PyObject *inner, int flags);
+
+/* inflight.c: open ranges by key. */
+Span *inflight_swap(PyObject *key, Span *replacement); /* returns the old one's reference, or NULL */
+void inflight_after_fork(void);
+
+/* spinlock.c: one lock for short pointer updates. Never call Python while holding it. */
+void spin_lock(void);
+void spin_unlock(void);
+
+/* api.c: the public functions. */
+int api_add_to_module(PyObject *module); /* fails with an exception */
+
+/* service.c: calls up to rangesvc._service. */
+extern PyObject *service, *find_task_spans;
+void contain_error(PyObject *culprit); /* clears the exception that is set */
+void report_misuse(Thread *thread, const char *kind, Scope *scope);
+
+#endif

@@ -1,0 +1,115 @@
+/* The module, and the functions that only rangesvc's own Python calls. */
+#include "core.h"
+#include "recorder.h"
+
+static Thread *thread_for(PyObject *object, PyTypeObject *type) {
+    return Py_IS_TYPE(object, type) ? thread_get() : NULL;
+}
+
+static PyObject *enter(PyObject *module, PyObject *scope) {
+    Thread *thread = thread_for(scope, &ScopeType);
+    if (thread) {
+        nesting_enter(thread, (Scope *)scope, ENTER_PLAIN);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *leave_as(PyObject *scope, Ending ending) {
+    Thread *thread = thread_for(scope, &ScopeType);
+    if (thread) {
+        nesting_leave(thread, (Scope *)scope, ending);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *leave(PyObject *module, PyObject *scope) { return leave_as(scope, ENDED); }
+
+static PyObject *discard(PyObject *module, PyObject *scope) { return leave_as(scope, DISCARDED); }
+
+static PyObject *enter_span(PyObject *module, PyObject *scope) {
+    Thread *thread = thread_for(scope, &ScopeType);
+    Span *span = thread ? nesting_enter_span(thread, (Scope *)scope) : NULL;
+    return span ? (PyObject *)span : Py_NewRef(Py_None);
+}
+
+static PyObject *leave_span(PyObject *module, PyObject *span) {
+    Thread *thread = thread_for(span, &SpanType);
+    if (thread) {
+        nesting_leave_span(thread, (Span *)span);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *suspend(PyObject *module, PyObject *scope) {
+    Thread *thread = thread_for(scope, &ScopeType);
+    return thread ? nesting_suspend(thread, (Scope *)scope) : Py_NewRef(Py_None);
+}
+
+static PyObject *resume(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    Thread *thread = count >= 2 ? thread_for(args[0], &ScopeType) : NULL;
+    if (thread) {
+        nesting_resume(thread, (Scope *)args[0], args[1], count > 2 && args[2] == Py_True ? ENTER_SPAN : 0);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *unwind(PyObject *module, PyObject *unused) {
+    Thread *thread = thread_get();
+    while (thread && thread->depth) {
+        stack_remove(thread, thread->depth - 1, EXITING);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *after_fork(PyObject *module, PyObject *unused) {
+    spin_unlock(); /* its holder did not come along */
+    inflight_after_fork();
+    route_after_fork();
+    Thread *thread = thread_get();
+    if (thread) {
+        thread->task_state_id = 0; /* the child runs no event loop */
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *connect_service(PyObject *module, PyObject *args) {
+    PyObject *new_service, *finder;
+    if (!PyArg_ParseTuple(args, "OO", &new_service, &finder)) {
+        return NULL;
+    }
+    service = Py_NewRef(new_service);
+    find_task_spans = Py_NewRef(finder);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"enter", enter, METH_O, NULL},
+    {"leave", leave, METH_O, NULL},
+    {"discard", discard, METH_O, NULL},
+    {"enter_span", enter_span, METH_O, NULL},
+    {"leave_span", leave_span, METH_O, NULL},
+    {"suspend", suspend, METH_O, NULL},
+    {"resume", (PyCFunction)(void (*)(void))resume, METH_FASTCALL, NULL},
+    {"unwind", unwind, METH_NOARGS, NULL},
+    {"after_fork", after_fork, METH_NOARGS, NULL},
+    {"connect", connect_service, METH_VARARGS, NULL},
+    {"install", route_install, METH_VARARGS, NULL},
+    {"set_collecting", route_set_collecting, METH_O, NULL},
+    {NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "rangesvc._core", .m_size = -1, .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__core(void) {
+    PyObject *module = PyModule_Create(&definition);
+    if (!module || PyType_Ready(&LabelType) < 0 || PyType_Ready(&ReadyType) < 0 ||
+        PyModule_AddType(module, &ScopeType) < 0 || PyModule_AddType(module, &SpanType) < 0 ||
+        api_add_to_module(module) < 0 || recorder_add_to_module(module) < 0) {
+        Py_XDECREF(module);
+        return NULL;
+    }
+#ifdef Py_GIL_DISABLED
+    PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
+    return module;
+}

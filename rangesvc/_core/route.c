@@ -1,0 +1,271 @@
+/* A route's memory is never freed, so that any thread may read `current` with no lock. Its Python objects
+ * are released once it has been replaced and its last range has ended. */
+#include "sink.h"
+
+#ifdef Py_GIL_DISABLED
+#define SHARDS 16 /* threads count on cache lines of their own */
+#define COUNT(shard, change) atomic_fetch_add(&(shard).open, change)
+#else
+#define SHARDS 1
+#define COUNT(shard, change) SET_RELAXED((shard).open, RELAXED((shard).open) + (change))
+#endif
+
+#define EACH_SINK(i, mask) for (int i = 0; (mask) >> i; i++) if ((mask) >> i & 1)
+#define ARGUMENTS(label, i) PyTuple_GET_ITEM((label)->prepared, i)
+
+struct Route {
+    PyObject *owner, *prepare, *description;
+    int sink_count;
+    atomic_bool replaced, drained;
+    Route *previous; /* keeps leak checkers quiet */
+    Sink sinks[MAX_SINKS];
+    struct {
+        atomic_long open;
+        char padding[56];
+    } shards[SHARDS];
+};
+
+_Atomic unsigned fork_generation;
+static Route silent;
+static _Atomic(Route *) current; /* NULL until the first range, and again after a fork */
+static atomic_bool collecting = true;
+
+static void drain_if_unused(Route *route) {
+    for (int i = 0; i < SHARDS; i++) {
+        if (atomic_load(&route->shards[i].open)) {
+            return;
+        }
+    }
+    if (!atomic_exchange(&route->drained, true)) {
+        Py_XDECREF(PyObject_CallMethod(route->owner, "drained", NULL));
+        contain_error(Py_None);
+        Py_CLEAR(route->owner);
+        Py_CLEAR(route->prepare);
+        Py_CLEAR(route->description);
+    }
+}
+
+static void release(Route *route, uint8_t shard) {
+    COUNT(route->shards[shard % SHARDS], -1);
+    if (atomic_load(&route->replaced)) {
+        drain_if_unused(route);
+    }
+}
+
+static Route *activate(Thread *thread) {
+    thread->busy = true;
+    Py_XDECREF(PyObject_CallMethod(service, "activate", NULL));
+    contain_error(Py_None);
+    thread->busy = false;
+    Route *route = atomic_load(&current);
+    return route ? route : &silent;
+}
+
+/* NULL if a range begun now would reach nobody. */
+static Route *listening(Thread *thread) {
+    Route *route = atomic_load_explicit(&current, memory_order_acquire);
+    if (thread->busy) {
+        return NULL;
+    }
+    if (!route) {
+        route = activate(thread);
+    }
+    return route->sink_count && RELAXED(collecting) ? route : NULL;
+}
+
+/* Like `listening`, but the route's backends stay open until `release`. */
+static Route *hold(Thread *thread) {
+    for (Route *route; (route = listening(thread));) {
+        COUNT(route->shards[thread->shard % SHARDS], 1);
+        if (!atomic_load(&route->replaced)) {
+            return route;
+        }
+        release(route, thread->shard);
+    }
+    return NULL;
+}
+
+static Label *hold_label(Thread *thread, Scope *scope) {
+    Route *route = hold(thread);
+    if (!route) {
+        return NULL;
+    }
+    Label *label = label_find(thread, route, scope);
+    if (!label || !label->sinks) {
+        Py_CLEAR(label);
+        release(route, thread->shard);
+    }
+    return label;
+}
+
+PyObject *route_prepare(Route *route, Scope *scope) { return PyObject_CallOneArg(route->prepare, (PyObject *)scope); }
+
+/* The parent may have begun on an earlier route that had the same backend. */
+static Parent parent_for(const Sink *sink, const Range *parent) {
+    if (parent && parent->label && parent->generation == RELAXED(fork_generation)) {
+        EACH_SINK(i, parent->sinks) {
+            if (parent->label->route->sinks[i].backend == sink->backend) {
+                return (Parent){ARGUMENTS(parent->label, i), parent->handles[i], parent->nested};
+            }
+        }
+    }
+    return (Parent){0};
+}
+
+static void begin_on(Thread *thread, Range *range, uint8_t sinks, const Range *parent, bool continued) {
+    Label *label = range->label;
+    bool was_busy = thread->busy;
+    thread->busy = true;
+    EACH_SINK(i, sinks) {
+        const Sink *sink = &label->route->sinks[i];
+        Parent known = {0};
+        if (sink->kind == SINK_COLLECTOR || (sink->kind == SINK_RECORDER && !range->nested)) {
+            known = parent_for(sink, parent ? parent : stack_parent(thread));
+        }
+        if (sink_begin(sink, ARGUMENTS(label, i), range->nested, continued, &known, &range->handles[i])) {
+            range->sinks |= 1 << i;
+        }
+    }
+    thread->busy = was_busy;
+}
+
+static void end_on(Thread *thread, Range *range, uint8_t sinks, Ending ending) {
+    Label *label = range->label;
+    bool was_busy = thread->busy;
+    thread->busy = true;
+    for (int i = label->route->sink_count; i--;) { /* last in, first out: each sees the others alike */
+        if (sinks >> i & 1) {
+            sink_end(&label->route->sinks[i], ARGUMENTS(label, i), range->nested, range->handles[i], ending);
+        }
+    }
+    range->sinks &= ~sinks;
+    thread->busy = was_busy;
+}
+
+static bool is_live(const Range *range) { return range->label && range->generation == RELAXED(fork_generation); }
+
+void range_begin(Thread *thread, Range *range, const Range *parent, bool continued) {
+    range->generation = RELAXED(fork_generation);
+    range->sinks = 0;
+    range->shard = thread->shard;
+    if ((range->label = hold_label(thread, range->scope))) {
+        begin_on(thread, range, range->label->sinks, parent, continued);
+    }
+}
+
+void range_end(Thread *thread, Range *range, Ending ending) {
+    if (is_live(range)) {
+        end_on(thread, range, range->sinks, ending);
+        if (ending != EXITING) {
+            release(range->label->route, range->shard);
+        }
+    }
+    range_forget(range);
+}
+
+void range_forget(Range *range) {
+    if (range->label) {
+        EACH_SINK(i, range->sinks) {
+            if (sink_has_object_handles(&range->label->route->sinks[i])) {
+                Py_DECREF(range->handles[i].object);
+            }
+        }
+        range->sinks = 0;
+        Py_CLEAR(range->label);
+    }
+}
+
+void range_copy(Range *copy, const Range *range) {
+    *copy = *range;
+    Py_INCREF(copy->label);
+    EACH_SINK(i, copy->sinks) {
+        if (sink_has_object_handles(&copy->label->route->sinks[i])) {
+            Py_INCREF(copy->handles[i].object);
+        }
+    }
+}
+
+/* Ends `range` for now on each stack where it lies above `ending`. Returns those sinks. */
+uint8_t range_interrupt(Thread *thread, Range *range, const Range *ending) {
+    uint8_t sinks = 0;
+    if (!is_live(range) || !is_live(ending)) {
+        return 0;
+    }
+    bool same_domain = PyObject_RichCompareBool(range->label->domain, ending->label->domain, Py_EQ) > 0;
+    EACH_SINK(i, range->sinks) {
+        const Sink *sink = &range->label->route->sinks[i];
+        bool has_stack = sink->kind != SINK_PYTHON || sink->calls[PUSH] != Py_None;
+        /* Two instances of a vendor's backend share the vendor's stack, so any live range can be in the way. */
+        sinks |= (has_stack && (same_domain || !sink->stack_per_domain)) << i;
+    }
+    end_on(thread, range, sinks, ENDED);
+    return sinks;
+}
+
+void range_continue(Thread *thread, Range *range, uint8_t sinks) {
+    if (sinks && is_live(range)) {
+        begin_on(thread, range, sinks, NULL, true);
+    }
+}
+
+void route_mark(Thread *thread, Scope *scope) {
+    Label *label = hold_label(thread, scope);
+    if (label) {
+        thread->busy = true;
+        EACH_SINK(i, label->sinks) { sink_mark(&label->route->sinks[i], ARGUMENTS(label, i)); }
+        thread->busy = false;
+        release(label->route, thread->shard);
+        Py_DECREF(label);
+    }
+}
+
+void route_counter(Thread *thread, PyObject *name, PyObject *value) {
+    Route *route = hold(thread);
+    if (route) {
+        thread->busy = true;
+        Py_XDECREF(PyObject_CallMethod(route->owner, "counter", "OO", name, value));
+        contain_error(Py_None);
+        thread->busy = false;
+        release(route, thread->shard);
+    }
+}
+
+PyObject *route_install(PyObject *module, PyObject *args) {
+    PyObject *owner, *prepare, *description;
+    if (!PyArg_ParseTuple(args, "OOO!", &owner, &prepare, &PyTuple_Type, &description)) {
+        return NULL;
+    }
+    if (PyTuple_GET_SIZE(description) > MAX_SINKS) {
+        return PyErr_Format(PyExc_ValueError, "at most %d backends can run at once", MAX_SINKS);
+    }
+    Route *route = calloc(1, sizeof *route);
+    if (!route) {
+        return PyErr_NoMemory();
+    }
+    route->sink_count = (int)PyTuple_GET_SIZE(description);
+    for (int i = 0; i < route->sink_count; i++) {
+        if (!sink_init(&route->sinks[i], PyTuple_GET_ITEM(description, i))) {
+            free(route);
+            return NULL;
+        }
+    }
+    route->owner = Py_NewRef(owner);
+    route->prepare = Py_NewRef(prepare);
+    route->description = Py_NewRef(description);
+    Route *old = route->previous = atomic_exchange(&current, route);
+    if (old) {
+        atomic_store(&old->replaced, true);
+        drain_if_unused(old);
+    }
+    Py_RETURN_NONE;
+}
+
+PyObject *route_set_collecting(PyObject *module, PyObject *flag) {
+    atomic_store(&collecting, flag == Py_True);
+    Py_RETURN_NONE;
+}
+
+void route_after_fork(void) {
+    atomic_fetch_add(&fork_generation, 1);
+    atomic_store(&current, NULL); /* the parent's backends are leaked: closing them would act for it */
+}

@@ -1,0 +1,191 @@
+#include "core.h"
+
+/* Freezes a dict as a flat tuple of keys and values, which is cheap to hash and safe to share. */
+static PyObject *freeze_args(PyObject *args) {
+    if (!PyDict_Check(args)) {
+        return args == Py_None ? Py_NewRef(args) : PyObject_CallMethod(service, "freeze_args", "(O)", args);
+    }
+    PyObject *copy = PyDict_Copy(args); /* another thread may be changing the original */
+    PyObject *frozen = copy ? PyTuple_New(2 * PyDict_GET_SIZE(copy)) : NULL;
+    PyObject *key, *value;
+    for (Py_ssize_t position = 0, i = 0; frozen && PyDict_Next(copy, &position, &key, &value); i += 2) {
+        PyTuple_SET_ITEM(frozen, i, Py_NewRef(key));
+        PyTuple_SET_ITEM(frozen, i + 1, Py_NewRef(value));
+    }
+    Py_XDECREF(copy);
+    return frozen;
+}
+
+/* Takes over the reference to `frozen_args`. */
+static Scope *scope_with(PyObject *const fields[SCOPE_FIELDS], PyObject *frozen_args) {
+    Scope *scope = frozen_args ? PyObject_GC_New(Scope, &ScopeType) : NULL;
+    if (!scope) {
+        Py_XDECREF(frozen_args);
+        return NULL;
+    }
+    bool may_cycle = frozen_args != Py_None;
+    for (int i = 0; i < ARGS; i++) {
+        scope->fields[i] = Py_NewRef(fields[i] ? fields[i] : Py_None);
+        may_cycle |= fields[i] && PyType_IS_GC(Py_TYPE(fields[i]));
+    }
+    scope->fields[ARGS] = frozen_args;
+    atomic_init(&scope->hash, 0);
+    atomic_init(&scope->entered_on, NULL);
+    atomic_init(&scope->abandoned, false);
+    scope->spans = NULL;
+    if (may_cycle) {
+        PyObject_GC_Track(scope);
+    }
+    return scope;
+}
+
+Scope *scope_new(PyObject *const fields[SCOPE_FIELDS]) {
+    return scope_with(fields, fields[ARGS] ? freeze_args(fields[ARGS]) : Py_NewRef(Py_None));
+}
+
+static void scope_dealloc(Scope *scope) {
+    PyObject_GC_UnTrack(scope);
+    for (int i = 0; i < SCOPE_FIELDS; i++) {
+        Py_DECREF(scope->fields[i]);
+    }
+    PyObject_GC_Del(scope);
+}
+
+static int scope_traverse(Scope *scope, visitproc visit, void *arg) {
+    for (int i = 0; i < SCOPE_FIELDS; i++) {
+        Py_VISIT(scope->fields[i]);
+    }
+    return 0;
+}
+
+static PyObject *scope_field(Scope *scope, void *index) { return Py_NewRef(scope->fields[(intptr_t)index]); }
+
+static PyObject *scope_args(Scope *scope, void *unused) {
+    PyObject *frozen = scope->fields[ARGS];
+    PyObject *args = frozen == Py_None ? Py_NewRef(frozen) : PyDict_New();
+    for (Py_ssize_t i = 0; frozen != Py_None && args && i < PyTuple_GET_SIZE(frozen); i += 2) {
+        if (PyDict_SetItem(args, PyTuple_GET_ITEM(frozen, i), PyTuple_GET_ITEM(frozen, i + 1)) < 0) {
+            Py_CLEAR(args);
+        }
+    }
+    return args;
+}
+
+static PyObject *scope_named(Scope *scope, PyObject *message) {
+    PyObject *fields[SCOPE_FIELDS];
+    memcpy(fields, scope->fields, sizeof fields);
+    fields[MESSAGE] = message;
+    return (PyObject *)scope_with(fields, Py_NewRef(fields[ARGS]));
+}
+
+static PyObject *scope_reduce(Scope *scope, PyObject *unused) {
+    return PyObject_CallMethod(service, "reduce_scope", "O", scope);
+}
+
+static PyObject *scope_call(PyObject *scope, PyObject *args, PyObject *keywords) {
+    PyObject *target;
+    static char *names[] = {"func", NULL};
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O:annotate", names, &target)) {
+        return NULL;
+    }
+    return PyObject_CallMethod(service, "decorate", "OO", scope, target);
+}
+
+static PyObject *scope_repr(Scope *scope) { return PyUnicode_FromFormat("annotate(%R)", scope->fields[MESSAGE]); }
+
+static PyObject *enter_with(Scope *scope, int flags) {
+    Thread *thread = thread_get();
+    if (thread) {
+        nesting_enter(thread, scope, flags);
+        SET_RELAXED(scope->entered_on, thread);
+    }
+    return Py_NewRef(scope);
+}
+
+static PyObject *scope_enter(Scope *scope, PyObject *unused) { return enter_with(scope, ENTER_PLAIN); }
+
+static PyObject *scope_exit(Scope *scope, PyObject *const *args, Py_ssize_t count) {
+    Thread *thread = thread_get();
+    if (thread && !nesting_leave(thread, scope, ENDED)) {
+        Thread *entered_on = RELAXED(scope->entered_on);
+        SET_RELAXED(scope->abandoned, entered_on && entered_on != thread);
+    }
+    Py_RETURN_NONE;
+}
+
+/* An awaitable that is already done. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *value;
+} Ready;
+
+static PyObject *ready_new(PyObject *value) {
+    Ready *ready = PyObject_New(Ready, &ReadyType);
+    if (!ready) {
+        Py_DECREF(value);
+        return NULL;
+    }
+    ready->value = value;
+    return (PyObject *)ready;
+}
+
+static PyObject *ready_next(Ready *ready) {
+    if (ready->value != Py_None) {
+        PyErr_SetObject(PyExc_StopIteration, ready->value);
+    }
+    return NULL;
+}
+
+static void ready_dealloc(Ready *ready) {
+    Py_DECREF(ready->value);
+    PyObject_Free(ready);
+}
+
+static PyObject *scope_aenter(Scope *scope, PyObject *unused) { return ready_new(enter_with(scope, ENTER_SPAN)); }
+
+static PyObject *scope_aexit(Scope *scope, PyObject *const *args, Py_ssize_t count) {
+    return ready_new(scope_exit(scope, args, count));
+}
+
+PyTypeObject ReadyType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rangesvc._core.Ready",
+    .tp_basicsize = sizeof(Ready),
+    .tp_dealloc = (destructor)ready_dealloc,
+    .tp_as_async = &(PyAsyncMethods){.am_await = PyObject_SelfIter},
+    .tp_iter = PyObject_SelfIter,
+    .tp_iternext = (iternextfunc)ready_next,
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+};
+
+static PyMethodDef scope_methods[] = {
+    {"__enter__", (PyCFunction)scope_enter, METH_NOARGS, NULL},
+    {"__exit__", (PyCFunction)(void (*)(void))scope_exit, METH_FASTCALL, NULL},
+    {"__aenter__", (PyCFunction)scope_aenter, METH_NOARGS, NULL},
+    {"__aexit__", (PyCFunction)(void (*)(void))scope_aexit, METH_FASTCALL, NULL},
+    {"__reduce__", (PyCFunction)scope_reduce, METH_NOARGS, NULL},
+    {"named", (PyCFunction)scope_named, METH_O, "A copy with another message."},
+    {NULL},
+};
+
+static PyGetSetDef scope_getters[] = {
+    {"message", (getter)scope_field, .closure = (void *)MESSAGE},
+    {"color", (getter)scope_field, .closure = (void *)COLOR},
+    {"domain", (getter)scope_field, .closure = (void *)DOMAIN},
+    {"category", (getter)scope_field, .closure = (void *)CATEGORY},
+    {"payload", (getter)scope_field, .closure = (void *)PAYLOAD},
+    {"args", (getter)scope_args},
+    {NULL},
+};
+
+PyTypeObject ScopeType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rangesvc._core.Scope",
+    .tp_doc = "What annotate() returns: a context manager and a decorator.",
+    .tp_basicsize = sizeof(Scope),
+    .tp_dealloc = (destructor)scope_dealloc,
+    .tp_traverse = (traverseproc)scope_traverse,
+    .tp_call = scope_call,
+    .tp_repr = (reprfunc)scope_repr,
+    .tp_methods = scope_methods,
+    .tp_getset = scope_getters,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+};

@@ -1,0 +1,108 @@
+#include "sink.h"
+
+#include "recorder.h"
+
+#define FIRST(arguments) PyTuple_GET_ITEM(arguments, 0)
+#define TEXT(arguments) PyBytes_AS_STRING(FIRST(arguments))
+#define RECORDER(sink) ((Recorder *)(sink)->calls[0])
+
+bool sink_init(Sink *sink, PyObject *description) {
+    int kind, stack_per_domain;
+    PyObject **calls = sink->calls;
+    if (!PyArg_ParseTuple(description, "Oip(OOOOO)", &sink->backend, &kind, &stack_per_domain, &calls[PUSH],
+                          &calls[POP], &calls[START], &calls[END], &calls[MARK])) {
+        return false;
+    }
+    sink->kind = kind;
+    sink->stack_per_domain = stack_per_domain;
+    for (int i = 0; kind == SINK_NATIVE && i < SINK_CALLS; i++) {
+        if (!(sink->addresses[i] = PyLong_AsVoidPtr(calls[i]))) {
+            PyErr_SetString(PyExc_ValueError, "`native` needs the addresses of five C functions");
+            return false;
+        }
+    }
+    if (kind == SINK_RECORDER && !PyObject_TypeCheck(calls[0], &RecorderType)) {
+        PyErr_SetString(PyExc_TypeError, "expected a Recorder");
+        return false;
+    }
+    return true;
+}
+
+static PyObject *call(const Sink *sink, int which, PyObject *const *arguments, Py_ssize_t count) {
+    PyObject *result = PyObject_Vectorcall(sink->calls[which], arguments, count, NULL);
+    if (!result) {
+        contain_error(sink->backend);
+    }
+    return result;
+}
+
+static PyObject *call_prepared(const Sink *sink, int which, PyObject *arguments) {
+    return call(sink, which, &FIRST(arguments), PyTuple_GET_SIZE(arguments));
+}
+
+static bool can_push(const Sink *sink) { return sink->calls[PUSH] != Py_None; }
+
+bool sink_begin(const Sink *sink, PyObject *arguments, bool nested, bool continued, const Parent *parent,
+                Handle *handle) {
+    switch (sink->kind) {
+    case SINK_PYTHON:
+        return (handle->object = call_prepared(sink, nested && can_push(sink) ? PUSH : START, arguments));
+    case SINK_NATIVE:
+        if (nested) {
+            ((int (*)(const char *))sink->addresses[PUSH])(TEXT(arguments));
+        } else {
+            handle->id = ((uint64_t(*)(const char *))sink->addresses[START])(TEXT(arguments));
+        }
+        return true;
+    case SINK_RECORDER:
+        if (nested) {
+            recorder_push(RECORDER(sink), FIRST(arguments), continued);
+        } else {
+            handle->id = recorder_start(RECORDER(sink), FIRST(arguments), continued,
+                                        parent->arguments ? FIRST(parent->arguments) : NULL,
+                                        parent->arguments && !parent->nested ? parent->handle.id : 0);
+        }
+        return true;
+    default: {
+        PyObject *all[] = {FIRST(arguments), continued ? Py_True : Py_False,
+                           parent->arguments ? parent->handle.object : Py_None};
+        return (handle->object = call(sink, START, all, 3));
+    }
+    }
+}
+
+void sink_end(const Sink *sink, PyObject *arguments, bool nested, Handle handle, Ending ending) {
+    if (sink->kind == SINK_NATIVE) {
+        if (nested) {
+            ((int (*)(void))sink->addresses[POP])();
+        } else {
+            ((void (*)(uint64_t))sink->addresses[END])(handle.id);
+        }
+    } else if (sink->kind == SINK_RECORDER) {
+        if (ending == EXITING) {
+            return; /* the recorder notes that it never finished */
+        }
+        if (nested) {
+            recorder_pop(RECORDER(sink), ending == DISCARDED);
+        } else {
+            recorder_end(RECORDER(sink), FIRST(arguments), handle.id, ending == DISCARDED);
+        }
+    } else {
+        PyObject *all[] = {FIRST(arguments), handle.object, ending == DISCARDED ? Py_True : Py_False};
+        bool popping = nested && can_push(sink);
+        Py_XDECREF(call(sink, popping ? POP : END, all, popping ? 1 : sink->kind == SINK_PYTHON ? 2 : 3));
+        Py_DECREF(handle.object);
+    }
+}
+
+bool sink_has_object_handles(const Sink *sink) { return sink->kind == SINK_PYTHON || sink->kind == SINK_COLLECTOR; }
+
+void sink_mark(const Sink *sink, PyObject *arguments) {
+    if (sink->kind == SINK_NATIVE) {
+        ((void (*)(const char *))sink->addresses[MARK])(TEXT(arguments));
+    } else if (sink->kind == SINK_RECORDER) {
+        recorder_mark(RECORDER(sink), FIRST(arguments));
+    } else {
+        Py_XDECREF(call_prepared(sink, MARK, arguments));
+    }
+}

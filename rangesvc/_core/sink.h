@@ -1,0 +1,33 @@
+/* One backend as the core calls it. */
+#ifndef RANGESVC_SINK_H
+#define RANGESVC_SINK_H
+
+#include "core.h"
+
+/* The same numbers and order as in _route.py. */
+typedef enum { SINK_PYTHON, SINK_NATIVE, SINK_RECORDER, SINK_COLLECTOR } SinkKind;
+enum { PUSH, POP, START, END, MARK, SINK_CALLS };
+
+typedef struct {
+    SinkKind kind;
+    bool stack_per_domain;
+    PyObject *backend; /* like `calls`, borrowed from the route's description */
+    PyObject *calls[SINK_CALLS];
+    void *addresses[SINK_CALLS];
+} Sink;
+
+/* What a sink knows of the enclosing range; `arguments` is NULL if it knows none. */
+typedef struct {
+    PyObject *arguments;
+    Handle handle;
+    bool nested;
+} Parent;
+
+bool sink_init(Sink *sink, PyObject *description); /* fails with an exception */
+bool sink_begin(const Sink *sink, PyObject *arguments, bool nested, bool continued, const Parent *parent,
+                Handle *handle);
+void sink_end(const Sink *sink, PyObject *arguments, bool nested, Handle handle, Ending ending);
+bool sink_has_object_handles(const Sink *sink);
+void sink_mark(const Sink *sink, PyObject *arguments);
+
+#endif
