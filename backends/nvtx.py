@@ -25,7 +25,7 @@ _counters: NameTable[Any] = NameTable("NVTX counters", 4096)
 
 
 class NvtxAnnotator(ActivityAnnotator):
-    """Prepares `(Domain, EventAttributes)`, which are the arguments of the package's own methods."""
+    """Prepares `(EventAttributes, DomainHandle)`, which are the arguments of the package's own functions."""
 
     name = "nvtx"
     stack_per_domain = True
@@ -38,7 +38,7 @@ class NvtxAnnotator(ActivityAnnotator):
         # The public route would cache every name for ever.
         self._register = lru_cache(_RECENT_NAMES)(lib.RegisteredString)
         self._attributes_take_domain = hasattr(lib, "NvtxWarning")  # both came with 0.2.14
-        self._window: tuple[int, Any, int] | None = None
+        self._window: tuple[int, Any, Any] | None = None
 
         tool = os.environ.get("NVTX_INJECTION64_PATH")
         self.libraries = (lib.__file__, tool) if tool else (lib.__file__,)
@@ -46,9 +46,7 @@ class NvtxAnnotator(ActivityAnnotator):
         self.listening = nvtx.enabled() and (bool(tool) or self._default_domain is not lib.dummy_domain)
 
         # These shadow the methods below, and save a Python frame on every call.
-        domain = lib.Domain
-        vars(self).update(push=domain.push_range, pop=domain.pop_range, mark=domain.mark)
-        vars(self).update(start=domain.start_range, end=domain.end_range)
+        vars(self).update(push=lib.push_range, pop=lib.pop_range, start=lib.start_range, mark=lib.mark)
 
     @classmethod
     def detect_tool(cls) -> str | None:
@@ -75,16 +73,16 @@ class NvtxAnnotator(ActivityAnnotator):
             attributes = self._lib.EventAttributes(message, activity.color, category)
         if activity.payload is not None:
             _attach_payload(attributes, activity)
-        return domain, attributes
+        return attributes, domain.handle
 
-    def start(self, domain: Any, attributes: Any = None, /) -> Any:
-        return domain.start_range(attributes)
+    def start(self, attributes: Any, domain: Any = None, /) -> Any:
+        return self._lib.start_range(attributes, domain)
 
-    def end(self, domain: Any, handle: int, /) -> None:
-        domain.end_range(handle)
+    def end(self, domain: Any, handle: tuple[int, Any], /) -> None:
+        self._lib.end_range(handle[0], domain)
 
-    def mark(self, domain: Any, attributes: Any = None, /) -> None:
-        domain.mark(attributes)
+    def mark(self, attributes: Any, domain: Any = None, /) -> None:
+        self._lib.mark(attributes, domain)
 
     def counter(self, name: str, value: float, /) -> None:
         if not hasattr(self._default_domain, "get_counter"):  # it came with 0.2.16
@@ -99,7 +97,7 @@ class NvtxAnnotator(ActivityAnnotator):
     def resume(self) -> None:
         """NVTX cannot pause a tool, but nsys can capture while a named range is open."""
         if self._window is None and (prepared := self.prepare(_WINDOW)):
-            self._window = (os.getpid(), prepared[0], self.start(*prepared))
+            self._window = (os.getpid(), prepared[-1], self.start(*prepared))
 
     def pause(self) -> None:
         window, self._window = self._window, None

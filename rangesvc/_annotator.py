@@ -67,7 +67,7 @@ class ActivityAnnotator(ABC):
     def prepare(self, activity: Activity) -> tuple[Any, ...] | None:
         """Turn an activity into the arguments of `push`, `start` and `mark`, or return None to skip it.
 
-        The result is cached. Its first item is also what `pop` and `end` receive.
+        The result is cached. Its last item is also what `pop` and `end` receive.
         """
         return (activity,)
 

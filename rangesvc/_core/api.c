@@ -87,7 +87,7 @@ static bool is_decorated(PyObject *message) {
     return !PyUnicode_Check(message) && (PyCallable_Check(message) || Py_TYPE(message)->tp_descr_get);
 }
 
-FUNCTION(annotate) {
+HOT FUNCTION(annotate) {
     PARSE(describing)
     if (count != 1 || !is_decorated(args[0])) {
         return (PyObject *)scope_new(given);

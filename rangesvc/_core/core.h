@@ -13,6 +13,16 @@
 #define RELAXED(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define SET_RELAXED(field, value) atomic_store_explicit(&(field), (value), memory_order_relaxed)
 
+/* Lists of spare objects need the GIL, and would hide mistakes from a debug build or AddressSanitizer. */
+#if defined(Py_GIL_DISABLED) || defined(Py_DEBUG) || defined(__SANITIZE_ADDRESS__)
+#define REUSE_OBJECTS false
+#else
+#define REUSE_OBJECTS true
+#endif
+#define HOT __attribute__((flatten))
+#define APART __attribute__((noinline))
+#define COLD __attribute__((cold, noinline))
+
 typedef struct Route Route;
 typedef struct Span Span;
 typedef struct Thread Thread;
@@ -25,10 +35,16 @@ typedef struct {
     _Atomic Py_hash_t hash;       /* 0 until computed */
     _Atomic(Thread *) entered_on; /* the last thread to enter it by `with` */
     atomic_bool abandoned;        /* that `with` ended on another thread */
+    bool tracked;                 /* by the garbage collector */
     Span *spans;                  /* its open spans, for an exit in another task; under the spinlock */
 } Scope;
-extern PyTypeObject ScopeType, ReadyType;
+extern PyTypeObject ScopeType;
+int scope_add_to_module(PyObject *module); /* fails with an exception */
 Scope *scope_new(PyObject *const fields[SCOPE_FIELDS]); /* NULL fields are None; fails with an exception */
+
+/* binding.c: adds a method that ignores its arguments to Scope. Fails with an exception. */
+typedef PyObject *(*ScopeMethod)(Scope *scope);
+int binding_add(const char *name, ScopeMethod method);
 
 /* label.c: a scope as one route's backends want it. */
 typedef struct {

@@ -46,7 +46,7 @@ static Py_hash_t scope_hash(Scope *scope) {
 }
 
 /* Stricter than ==, for which 1, 1.0 and True are the same. */
-static bool same_value(PyObject *a, PyObject *b) {
+COLD static bool same_value(PyObject *a, PyObject *b) {
     if (a == b || Py_TYPE(a) != Py_TYPE(b)) {
         return a == b;
     }
@@ -65,7 +65,7 @@ static bool serves(const struct CacheEntry *entry, Py_hash_t hash, Route *route,
         return false;
     }
     PyObject **cached = entry->label->scope->fields;
-    for (int i = 0; i < SCOPE_FIELDS; i++) {
+    for (int i = 0; cached != scope->fields && i < SCOPE_FIELDS; i++) {
         if (cached[i] != scope->fields[i] && !same_value(cached[i], scope->fields[i])) {
             return false;
         }
@@ -73,7 +73,7 @@ static bool serves(const struct CacheEntry *entry, Py_hash_t hash, Route *route,
     return true;
 }
 
-static Label *label_new(Thread *thread, Route *route, Scope *scope) {
+COLD static Label *label_new(Thread *thread, Route *route, Scope *scope) {
     thread->busy = true;
     PyObject *prepared = route_prepare(route, scope);
     Label *label = prepared ? PyObject_New(Label, &LabelType) : NULL;

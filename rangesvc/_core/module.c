@@ -6,7 +6,7 @@ static Thread *thread_for(PyObject *object, PyTypeObject *type) {
     return Py_IS_TYPE(object, type) ? thread_get() : NULL;
 }
 
-static PyObject *enter(PyObject *module, PyObject *scope) {
+HOT static PyObject *enter(PyObject *module, PyObject *scope) {
     Thread *thread = thread_for(scope, &ScopeType);
     if (thread) {
         nesting_enter(thread, (Scope *)scope, ENTER_PLAIN);
@@ -22,7 +22,7 @@ static PyObject *leave_as(PyObject *scope, Ending ending) {
     Py_RETURN_NONE;
 }
 
-static PyObject *leave(PyObject *module, PyObject *scope) { return leave_as(scope, ENDED); }
+HOT static PyObject *leave(PyObject *module, PyObject *scope) { return leave_as(scope, ENDED); }
 
 static PyObject *discard(PyObject *module, PyObject *scope) { return leave_as(scope, DISCARDED); }
 
@@ -102,8 +102,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "rangesvc._core", .m_siz
 
 PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition);
-    if (!module || PyType_Ready(&LabelType) < 0 || PyType_Ready(&ReadyType) < 0 ||
-        PyModule_AddType(module, &ScopeType) < 0 || PyModule_AddType(module, &SpanType) < 0 ||
+    if (!module || PyType_Ready(&LabelType) < 0 || scope_add_to_module(module) < 0 ||
+        PyModule_AddType(module, &SpanType) < 0 ||
         api_add_to_module(module) < 0 || recorder_add_to_module(module) < 0) {
         Py_XDECREF(module);
         return NULL;

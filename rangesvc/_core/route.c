@@ -30,7 +30,7 @@ static Route silent;
 static _Atomic(Route *) current; /* NULL until the first range, and again after a fork */
 static atomic_bool collecting = true;
 
-static void drain_if_unused(Route *route) {
+COLD static void drain_if_unused(Route *route) {
     for (int i = 0; i < SHARDS; i++) {
         if (atomic_load(&route->shards[i].open)) {
             return;
@@ -52,7 +52,7 @@ static void release(Route *route, uint8_t shard) {
     }
 }
 
-static Route *activate(Thread *thread) {
+COLD static Route *activate(Thread *thread) {
     thread->busy = true;
     Py_XDECREF(PyObject_CallMethod(service, "activate", NULL));
     contain_error(Py_None);

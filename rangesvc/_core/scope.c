@@ -1,5 +1,8 @@
 #include "core.h"
 
+static PyTypeObject ReadyType;
+static Scope *spare;
+
 /* Freezes a dict as a flat tuple of keys and values, which is cheap to hash and safe to share. */
 static PyObject *freeze_args(PyObject *args) {
     if (!PyDict_Check(args)) {
@@ -16,9 +19,19 @@ static PyObject *freeze_args(PyObject *args) {
     return frozen;
 }
 
+static Scope *allocate(void) {
+    Scope *scope = spare;
+    if (!scope) {
+        return PyObject_GC_New(Scope, &ScopeType);
+    }
+    spare = NULL;
+    Py_SET_REFCNT(scope, 1);
+    return scope;
+}
+
 /* Takes over the reference to `frozen_args`. */
 static Scope *scope_with(PyObject *const fields[SCOPE_FIELDS], PyObject *frozen_args) {
-    Scope *scope = frozen_args ? PyObject_GC_New(Scope, &ScopeType) : NULL;
+    Scope *scope = frozen_args ? allocate() : NULL;
     if (!scope) {
         Py_XDECREF(frozen_args);
         return NULL;
@@ -33,7 +46,7 @@ static Scope *scope_with(PyObject *const fields[SCOPE_FIELDS], PyObject *frozen_
     atomic_init(&scope->entered_on, NULL);
     atomic_init(&scope->abandoned, false);
     scope->spans = NULL;
-    if (may_cycle) {
+    if ((scope->tracked = may_cycle)) {
         PyObject_GC_Track(scope);
     }
     return scope;
@@ -44,11 +57,17 @@ Scope *scope_new(PyObject *const fields[SCOPE_FIELDS]) {
 }
 
 static void scope_dealloc(Scope *scope) {
-    PyObject_GC_UnTrack(scope);
+    if (scope->tracked) {
+        PyObject_GC_UnTrack(scope);
+    }
     for (int i = 0; i < SCOPE_FIELDS; i++) {
         Py_DECREF(scope->fields[i]);
     }
-    PyObject_GC_Del(scope);
+    if (REUSE_OBJECTS && !spare) {
+        spare = scope;
+    } else {
+        PyObject_GC_Del(scope);
+    }
 }
 
 static int scope_traverse(Scope *scope, visitproc visit, void *arg) {
@@ -102,9 +121,9 @@ static PyObject *enter_with(Scope *scope, int flags) {
     return Py_NewRef(scope);
 }
 
-static PyObject *scope_enter(Scope *scope, PyObject *unused) { return enter_with(scope, ENTER_PLAIN); }
+HOT static PyObject *scope_enter(Scope *scope) { return enter_with(scope, ENTER_PLAIN); }
 
-static PyObject *scope_exit(Scope *scope, PyObject *const *args, Py_ssize_t count) {
+HOT static PyObject *scope_exit(Scope *scope) {
     Thread *thread = thread_get();
     if (thread && !nesting_leave(thread, scope, ENDED)) {
         Thread *entered_on = RELAXED(scope->entered_on);
@@ -141,13 +160,11 @@ static void ready_dealloc(Ready *ready) {
     PyObject_Free(ready);
 }
 
-static PyObject *scope_aenter(Scope *scope, PyObject *unused) { return ready_new(enter_with(scope, ENTER_SPAN)); }
+static PyObject *scope_aenter(Scope *scope) { return ready_new(enter_with(scope, ENTER_SPAN)); }
 
-static PyObject *scope_aexit(Scope *scope, PyObject *const *args, Py_ssize_t count) {
-    return ready_new(scope_exit(scope, args, count));
-}
+static PyObject *scope_aexit(Scope *scope) { return ready_new(scope_exit(scope)); }
 
-PyTypeObject ReadyType = {
+static PyTypeObject ReadyType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rangesvc._core.Ready",
     .tp_basicsize = sizeof(Ready),
     .tp_dealloc = (destructor)ready_dealloc,
@@ -158,10 +175,6 @@ PyTypeObject ReadyType = {
 };
 
 static PyMethodDef scope_methods[] = {
-    {"__enter__", (PyCFunction)scope_enter, METH_NOARGS, NULL},
-    {"__exit__", (PyCFunction)(void (*)(void))scope_exit, METH_FASTCALL, NULL},
-    {"__aenter__", (PyCFunction)scope_aenter, METH_NOARGS, NULL},
-    {"__aexit__", (PyCFunction)(void (*)(void))scope_aexit, METH_FASTCALL, NULL},
     {"__reduce__", (PyCFunction)scope_reduce, METH_NOARGS, NULL},
     {"named", (PyCFunction)scope_named, METH_O, "A copy with another message."},
     {NULL},
@@ -189,3 +202,10 @@ PyTypeObject ScopeType = {
     .tp_getset = scope_getters,
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
 };
+
+int scope_add_to_module(PyObject *module) {
+    bool failed = PyType_Ready(&ReadyType) || PyModule_AddType(module, &ScopeType) ||
+                  binding_add("__enter__", scope_enter) || binding_add("__exit__", scope_exit) ||
+                  binding_add("__aenter__", scope_aenter) || binding_add("__aexit__", scope_aexit);
+    return failed ? -1 : 0;
+}

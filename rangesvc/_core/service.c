@@ -18,7 +18,7 @@ static PyObject *take_error(void) {
     return error;
 }
 
-void contain_error(PyObject *culprit) {
+COLD void contain_error(PyObject *culprit) {
     if (!PyErr_Occurred()) {
         return;
     }

@@ -3,6 +3,7 @@
 #include "recorder.h"
 
 #define FIRST(arguments) PyTuple_GET_ITEM(arguments, 0)
+#define LAST(arguments) PyTuple_GET_ITEM(arguments, PyTuple_GET_SIZE(arguments) - 1)
 #define TEXT(arguments) PyBytes_AS_STRING(FIRST(arguments))
 #define RECORDER(sink) ((Recorder *)(sink)->calls[0])
 
@@ -88,7 +89,7 @@ void sink_end(const Sink *sink, PyObject *arguments, bool nested, Handle handle,
             recorder_end(RECORDER(sink), FIRST(arguments), handle.id, ending == DISCARDED);
         }
     } else {
-        PyObject *all[] = {FIRST(arguments), handle.object, ending == DISCARDED ? Py_True : Py_False};
+        PyObject *all[] = {LAST(arguments), handle.object, ending == DISCARDED ? Py_True : Py_False};
         bool popping = nested && can_push(sink);
         Py_XDECREF(call(sink, popping ? POP : END, all, popping ? 1 : sink->kind == SINK_PYTHON ? 2 : 3));
         Py_DECREF(handle.object);

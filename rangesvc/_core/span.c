@@ -39,7 +39,7 @@ static bool copy_task_parent(PyObject *spans, Range *copy) {
     return false;
 }
 
-Span *span_begin(Thread *thread, Scope *scope, bool continued) {
+APART Span *span_begin(Thread *thread, Scope *scope, bool continued) {
     Span *span = (Span *)PyType_GenericAlloc(&SpanType, 0);
     if (!span) {
         contain_error(Py_None);
@@ -88,7 +88,7 @@ Span *span_take_linked(Scope *scope) {
     return span;
 }
 
-bool span_end(Thread *thread, Span *span, Ending ending) {
+APART bool span_end(Thread *thread, Span *span, Ending ending) {
     spin_lock();
     bool was_open = !RELAXED(span->ended);
     SET_RELAXED(span->ended, true);

@@ -35,7 +35,7 @@ static void free_dead_threads(void) {
     }
 }
 
-static Thread *thread_new(void) {
+COLD static Thread *thread_new(void) {
     Thread *thread = this_thread = calloc(1, sizeof *thread);
     if (thread) {
         thread->shard = (uint8_t)atomic_fetch_add(&threads_seen, 1);
@@ -64,18 +64,41 @@ static void finish(Thread *thread, Range *range, Ending ending) {
     Py_DECREF(range->scope);
 }
 
-static void append(Thread *thread, Range *range) {
-    if (thread->depth == thread->capacity) {
-        size_t capacity = 2 * thread->capacity + 16;
-        Range *grown = realloc(thread->stack, capacity * sizeof *grown);
-        if (!grown) {
-            finish(thread, range, ENDED);
-            return;
-        }
-        thread->stack = grown;
-        thread->capacity = capacity;
+COLD static bool grow_or_finish(Thread *thread, Range *range) {
+    size_t capacity = 2 * thread->capacity + 16;
+    Range *grown = realloc(thread->stack, capacity * sizeof *grown);
+    if (!grown) {
+        finish(thread, range, ENDED);
+        return false;
     }
-    thread->stack[thread->depth++] = *range;
+    thread->stack = grown;
+    thread->capacity = capacity;
+    return true;
+}
+
+/* Field by field: a wide load of what was just stored in pieces would stall the processor. */
+static void move(Range *to, const volatile Range *from) {
+    to->scope = from->scope;
+    to->label = from->label;
+    to->generation = from->generation;
+    to->sinks = from->sinks;
+    to->shard = from->shard;
+    to->nested = true;
+    to->pushed = from->pushed;
+    for (int i = 0; to->sinks >> i; i++) {
+        to->handles[i].id = from->handles[i].id;
+    }
+}
+
+static void append(Thread *thread, Range *range) {
+    if (thread->depth < thread->capacity || grow_or_finish(thread, range)) {
+        move(&thread->stack[thread->depth++], range);
+    }
+}
+
+COLD static void end_top(Thread *thread, Scope *top) {
+    SET_RELAXED(top->abandoned, false);
+    stack_remove(thread, thread->depth - 1, ENDED);
 }
 
 /* A generator can carry a `with` to another thread and end it there. Only this thread can pop it. */
@@ -85,8 +108,7 @@ static void end_abandoned(Thread *thread) {
         if (!RELAXED(top->abandoned) || RELAXED(top->entered_on) != thread) {
             return;
         }
-        SET_RELAXED(top->abandoned, false);
-        stack_remove(thread, thread->depth - 1, ENDED);
+        end_top(thread, top);
     }
 }
 
@@ -101,7 +123,7 @@ void stack_push(Thread *thread, Scope *scope, bool pushed, bool continued) {
 }
 
 /* A vendor can pop only its innermost range. So those above are ended first, and then begun again. */
-static void remove_from_below(Thread *thread, size_t index, Ending ending) {
+COLD static void remove_from_below(Thread *thread, size_t index, Ending ending) {
     size_t count = thread->depth - index;
     Range *taken = malloc(count * (sizeof *taken + 1));
     if (!taken) {
@@ -126,7 +148,8 @@ void stack_remove(Thread *thread, size_t index, Ending ending) {
         remove_from_below(thread, index, ending);
         end_abandoned(thread);
     } else if (thread->stack[--thread->depth].label) {
-        Range range = thread->stack[index];
+        Range range;
+        move(&range, &thread->stack[index]);
         finish(thread, &range, ending);
     } else {
         Py_DECREF(thread->stack[index].scope);

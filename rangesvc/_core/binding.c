@@ -1,0 +1,88 @@
+/* `with` binds __enter__ and __exit__ each time, and CPython's bound methods cost more than a whole range.
+ * These do the same job without the garbage collector, and under the GIL without the allocator. */
+#include "core.h"
+
+#include <stddef.h>
+
+typedef struct Binding {
+    PyObject_HEAD
+    vectorcallfunc call;
+    ScopeMethod method;
+    union {
+        Scope *scope;
+        struct Binding *next_spare;
+    };
+} Binding;
+
+static PyTypeObject BoundType;
+static Binding *spares;
+
+static PyObject *call_bound(PyObject *bound, PyObject *const *args, size_t count, PyObject *keywords) {
+    return ((Binding *)bound)->method(((Binding *)bound)->scope);
+}
+
+static PyObject *call_unbound(PyObject *unbound, PyObject *const *args, size_t count, PyObject *keywords) {
+    if (!PyVectorcall_NARGS(count) || !Py_IS_TYPE(args[0], &ScopeType)) {
+        return PyErr_Format(PyExc_TypeError, "expected what annotate() returns");
+    }
+    return ((Binding *)unbound)->method((Scope *)args[0]);
+}
+
+static PyObject *bind(PyObject *unbound, PyObject *scope, PyObject *type) {
+    if (!scope || !Py_IS_TYPE(scope, &ScopeType)) {
+        return Py_NewRef(unbound);
+    }
+    Binding *bound = spares;
+    if (bound) {
+        spares = bound->next_spare;
+        Py_SET_REFCNT(bound, 1);
+    } else if (!(bound = PyObject_New(Binding, &BoundType))) {
+        return NULL;
+    }
+    bound->call = call_bound;
+    bound->method = ((Binding *)unbound)->method;
+    bound->scope = (Scope *)Py_NewRef(scope);
+    return (PyObject *)bound;
+}
+
+static void bound_dealloc(Binding *bound) {
+    Py_DECREF(bound->scope);
+    if (REUSE_OBJECTS) {
+        bound->next_spare = spares;
+        spares = bound;
+    } else {
+        PyObject_Free(bound);
+    }
+}
+
+static PyTypeObject BoundType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rangesvc._core.BoundMethod",
+    .tp_basicsize = sizeof(Binding),
+    .tp_dealloc = (destructor)bound_dealloc,
+    .tp_vectorcall_offset = offsetof(Binding, call),
+    .tp_call = PyVectorcall_Call,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+};
+
+static PyTypeObject UnboundType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "rangesvc._core.Method",
+    .tp_basicsize = sizeof(Binding),
+    .tp_vectorcall_offset = offsetof(Binding, call),
+    .tp_call = PyVectorcall_Call,
+    .tp_descr_get = bind,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
+};
+
+int binding_add(const char *name, ScopeMethod method) {
+    bool ready = PyType_Ready(&BoundType) == 0 && PyType_Ready(&UnboundType) == 0;
+    Binding *unbound = ready ? PyObject_New(Binding, &UnboundType) : NULL;
+    if (!unbound) {
+        return -1;
+    }
+    unbound->call = call_unbound;
+    unbound->method = method;
+    int result = PyDict_SetItemString(ScopeType.tp_dict, name, (PyObject *)unbound);
+    Py_DECREF(unbound);
+    PyType_Modified(&ScopeType);
+    return result;
+}
