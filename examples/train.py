@@ -59,19 +59,25 @@ def load(ready: queue.Queue[Batch]) -> None:
         ready.put((inputs, np.eye(CLASSES)[labels]))
 
 
-def batches() -> Iterator[Batch]:
-    ready: queue.Queue[Batch] = queue.Queue(maxsize=2)
-    threading.Thread(target=load, args=(ready,), name="loader", daemon=True).start()
-    for index in range(STEPS):
-        batch = ready.get()
-        rangesvc.stop("queued", key=index)
-        yield batch
+class Loader:
+    """Hands over what the loader's thread makes. Its length tells `steps` which step is the last."""
+
+    def __len__(self) -> int:
+        return STEPS
+
+    def __iter__(self) -> Iterator[Batch]:
+        ready: queue.Queue[Batch] = queue.Queue(maxsize=2)
+        threading.Thread(target=load, args=(ready,), name="loader", daemon=True).start()
+        for index in range(STEPS):
+            batch = ready.get()
+            rangesvc.stop("queued", key=index)
+            yield batch
 
 
 def train() -> list[float]:
     model = Model(np.random.default_rng(0))
     losses = []
-    for inputs, targets in rangesvc.steps(batches()):
+    for inputs, targets in rangesvc.steps(Loader()):
         hidden, predicted = model.forward(inputs)
         with annotate("loss"):
             losses.append(float(-np.log((predicted * targets).sum(axis=1)).mean()))

@@ -50,11 +50,18 @@ def step() -> AbstractContextManager[int, None]:
 def steps(iterable: Iterable[Item]) -> Iterator[Item]:
     """Yield each item inside a "step" range, with a "fetch" range for the wait for the item."""
     iterator = iter(iterable)
+    return _run_steps(iterator, _expected_length(iterable, iterator))
+
+
+def _expected_length(iterable: object, iterator: object) -> int:
+    """How many items are likely to come, or -1."""
+    # An iterator that can tell has the last word. A DataLoader's declines for an IterableDataset, and
+    # len() of that loader would make it warn later.
+    can_tell = hasattr(type(iterator), "__len__") or hasattr(type(iterator), "__length_hint__")
     try:
-        expected = length_hint(iterator, -1)
+        return length_hint(iterator if can_tell else iterable, -1)
     except Exception:
-        expected = -1
-    return _run_steps(iterator, expected)
+        return -1
 
 
 def _run_steps(iterator: Iterator[Item], expected: int) -> Iterator[Item]:

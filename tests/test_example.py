@@ -15,9 +15,7 @@ STEPS = 30
 EACH_STEP = ["fetch", "forward", "forward/hidden", "forward/softmax", "loss", "backward", "optimizer"]
 NESTED = {"load": STEPS, "step": STEPS} | {f"step/{path}": STEPS for path in EACH_STEP}
 KEYED = {"queued": STEPS, "checkpoint": 2}
-MARKS = ["end of data", "double start: checkpoint", "double end: checkpoint"]
-# A vendor's tool is told of a range as it begins, so it also sees the fetch that finds the loader empty.
-VENDOR_NESTED = NESTED | {"step": STEPS + 1, "step/fetch": STEPS + 1}
+MARKS = ["double start: checkpoint", "double end: checkpoint"]
 
 
 def test_the_example_learns(run_python):
@@ -30,10 +28,10 @@ def test_the_example_learns(run_python):
 def test_the_example_in_nsight_systems(run_python, nsys, tmp_path):
     run_python(TRAIN, prefix=nsight.command(nsys, env={"RANGE_BACKEND": "nvtx"}))
     keyed, marks = nsight.events(tmp_path, nsight.STARTED), nsight.events(tmp_path, nsight.MARK)
-    assert Counter(nsight.paths(tmp_path)) == VENDOR_NESTED
+    assert Counter(nsight.paths(tmp_path)) == NESTED
     assert Counter(event["name"] for event in keyed) == KEYED
     assert [mark["name"] for mark in marks] == MARKS
-    assert {mark["color"] & 0xFFFFFF for mark in marks[1:]} == {0xFF0000}
+    assert {mark["color"] & 0xFFFFFF for mark in marks} == {0xFF0000}
     crossing = [event for event in keyed if event["endGlobalTid"] not in (None, event["globalTid"])]
     assert [event["name"] for event in crossing] == ["queued"] * STEPS
 
@@ -41,7 +39,7 @@ def test_the_example_in_nsight_systems(run_python, nsys, tmp_path):
 def test_the_example_through_libroctx64(run_python, libroctx64, tmp_path):
     tool = witnesses.roctracer(tmp_path, libroctx64)
     run_python(TRAIN, env={"RANGE_BACKEND": "rocm", **tool.env})
-    assert Counter(tool.paths()) == VENDOR_NESTED
+    assert Counter(tool.paths()) == NESTED
     assert Counter(tool.names("start")) == KEYED
     assert tool.names("mark") == MARKS
 
