@@ -1,5 +1,6 @@
 """Recordings of real processes that fork, exit abruptly, are killed or run out of disk."""
 
+import os
 import signal
 
 import pytest
@@ -9,6 +10,8 @@ from tests.test_recorder import load, names
 
 OUT = {"RANGE_OUTPUT": "out.json"}
 BOTH_FORMATS = pytest.mark.parametrize("output", ["out.json", "out.json.gz"])
+# ThreadSanitizer runs a thread of its own, for which Python warns at a fork.
+WARNINGS = "always,ignore:This process" if os.environ.get("RANGESVC_TEST_SANITIZER") == "thread" else "always"
 
 
 @BOTH_FORMATS
@@ -89,7 +92,7 @@ def test_a_child_gets_its_own_file_and_none_of_its_parents_events(run_python, tm
                 child.join()
             print(child.pid)
         """,
-        env={**OUT, "RANGE_RUN_MANIFEST": "manifest", "PYTHONWARNINGS": "always"},
+        env={**OUT, "RANGE_RUN_MANIFEST": "manifest", "PYTHONWARNINGS": WARNINGS},
     )
     assert result.stderr == ""
     parent, child = tmp_path / "out.json", tmp_path / f"out.{int(result.stdout)}.json"

@@ -55,6 +55,7 @@ def test_ctrl_c_inside_a_backend_reaches_the_program(run_python, method):
                 del Interrupted.{method}
                 signal.raise_signal(signal.SIGINT)
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
         other = Vendor()
         rangesvc.configure(backend=[Interrupted, other])
         try:
