@@ -7,7 +7,7 @@ import sys
 from itertools import islice
 
 from rangesvc._annotator import Activity
-from rangesvc._warn import warn_once
+from rangesvc._warn import from_signal_handler, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,7 +66,9 @@ def _as_text(value: object) -> str:
         if hasattr(value, "shape") and hasattr(value, "dtype") and not _is_numpy_scalar(value):
             return f"{type(value).__name__}{list(value.shape)}"  # printing a tensor would wait for the GPU
         return str(value)
-    except Exception:
+    except Exception as error:
+        if from_signal_handler(error):
+            raise
         return f"<{type(value).__name__}>"
 
 

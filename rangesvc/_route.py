@@ -6,7 +6,7 @@ from rangesvc import _core
 from rangesvc._activity import AMBER, activity_of, clean_text
 from rangesvc._annotator import Activity, ActivityAnnotator
 from rangesvc._registry import name_of
-from rangesvc._warn import warn_once
+from rangesvc._warn import from_signal_handler, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,6 +33,8 @@ class Collector(ActivityAnnotator):
 
 
 def report_failure(backend: ActivityAnnotator, error: BaseException) -> None:
+    if from_signal_handler(error):
+        raise error
     name = name_of(backend)
     warn_once(
         ("failed", name),

@@ -13,7 +13,7 @@ from rangesvc._annotator import ActivityAnnotator
 from rangesvc._rank import current_rank
 from rangesvc._route import Essential, Route, report_failure, tell
 from rangesvc._tasks import running_task_spans
-from rangesvc._warn import warn_once
+from rangesvc._warn import from_signal_handler, warn_once
 from rangesvc._window import StepWindow
 
 TYPE_CHECKING = False
@@ -58,7 +58,7 @@ def _choose(settings: Settings, strict: bool) -> Chosen:
             chosen += kept or [(*key, _registry.create(wanted, settings))]
         except Exception as error:
             if strict:
-                _close_unused(entry[2] for entry in chosen)
+                _close_unused(made for asked, _, made in chosen if made is not asked)
                 raise
             warn_once(("missing", str(wanted)), f"RANGE_BACKEND: {wanted} is not in use: {error}")
     return chosen
@@ -173,6 +173,8 @@ def activate() -> None:
 def absorb(culprit: ActivityAnnotator | None, error: BaseException) -> bool:
     """Warn of an error inside a range's call. Return False if it is the program's own, from a signal."""
     if isinstance(error, (KeyboardInterrupt, SystemExit)) and _on_main_thread():
+        return False
+    if from_signal_handler(error):
         return False
     if culprit is None:
         warn_once("internal", f"a range was lost to {type(error).__name__}: {clean_text(error)}")

@@ -53,6 +53,8 @@ class StepWindow:
         with self._lock:
             if self._next_step == number + 1:
                 self._next_step = number
+                if self._bounds is not None and number == self._bounds[0] > 0:
+                    self._move_to(number - 1)  # that step never came, so it opens no window
 
     def after_fork(self) -> None:
         self._lock = RLock()

@@ -112,11 +112,17 @@ static PyObject *scope_call(PyObject *scope, PyObject *args, PyObject *keywords)
 
 static PyObject *scope_repr(Scope *scope) { return PyUnicode_FromFormat("annotate(%R)", scope->fields[MESSAGE]); }
 
+/* Nothing tells which thread a shared scope's stray exit belongs to, so it ends none. */
+#define SEVERAL_THREADS ((Thread *)1)
+
 static PyObject *enter_with(Scope *scope, int flags) {
     Thread *thread = thread_get();
     if (thread) {
         nesting_enter(thread, scope, flags);
-        SET_RELAXED(scope->entered_on, thread);
+        Thread *before = RELAXED(scope->entered_on);
+        if (before != thread && before != SEVERAL_THREADS) {
+            SET_RELAXED(scope->entered_on, before ? SEVERAL_THREADS : thread);
+        }
     }
     return Py_NewRef(scope);
 }

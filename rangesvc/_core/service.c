@@ -13,6 +13,9 @@ static PyObject *take_error(void) {
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
+    if (traceback) {
+        PyException_SetTraceback(error, traceback);
+    }
     Py_XDECREF(type);
     Py_XDECREF(traceback);
     return error;

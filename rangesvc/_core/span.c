@@ -103,7 +103,21 @@ APART bool span_end(Thread *thread, Span *span, Ending ending) {
     return was_open && span->range.generation == RELAXED(fork_generation);
 }
 
+static int span_traverse(Span *span, visitproc visit, void *arg) {
+    Py_VISIT(span->range.scope);
+    Py_VISIT(span->key);
+    return 0;
+}
+
 static void span_dealloc(Span *span) {
+    PyObject_GC_UnTrack(span);
+    Thread *thread = span->range.pushed && !RELAXED(span->ended) && Py_IsInitialized() ? thread_get() : NULL;
+    if (thread) { /* its task is gone, so no pop can come */
+        PyObject *type, *error, *traceback;
+        PyErr_Fetch(&type, &error, &traceback);
+        range_end(thread, &span->range, ENDED);
+        PyErr_Restore(type, error, traceback);
+    }
     range_forget(&span->range);
     Py_DECREF(span->range.scope);
     Py_XDECREF(span->key);
@@ -113,7 +127,11 @@ static void span_dealloc(Span *span) {
 /* A copy of whatever holds a handle must end the same range. */
 static PyObject *span_itself(PyObject *span, PyObject *unused) { return Py_NewRef(span); }
 
+/* A handle means nothing in another process, so it arrives there as None. */
+static PyObject *span_reduce(PyObject *span, PyObject *unused) { return Py_BuildValue("O()", Py_TYPE(Py_None)); }
+
 static PyMethodDef span_methods[] = {
+    {"__reduce__", span_reduce, METH_NOARGS, NULL},
     {"__copy__", span_itself, METH_NOARGS, NULL},
     {"__deepcopy__", span_itself, METH_O, NULL},
     {NULL},
@@ -125,5 +143,6 @@ PyTypeObject SpanType = {
     .tp_basicsize = sizeof(Span),
     .tp_dealloc = (destructor)span_dealloc,
     .tp_methods = span_methods,
-    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_traverse = (traverseproc)span_traverse,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
 };
