@@ -15,8 +15,8 @@ _DEFAULT_DOMAIN = "rangesvc"
 _NAME_LEFT_OUT = "(too many names)"
 
 # Neither ITT nor its binding frees these, so the limits outlive any one backend.
-_domains: NameTable[Any] = NameTable("ITT domains", 1024)
-_names: NameTable[Any] = NameTable("ITT task names", 40_000)
+_domains = NameTable("ITT domains", 1024)
+_names = NameTable("ITT task names", 40_000)
 
 
 class IttAnnotator(ActivityAnnotator):

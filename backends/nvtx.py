@@ -19,9 +19,9 @@ _LARGEST_CATEGORY = 2**32 - 1
 _RECENT_NAMES = 2048
 
 # The package keeps these for the life of the process, so the limits outlive any one backend.
-_domains: NameTable[Any] = NameTable("NVTX domains", 1024)
-_categories: NameTable[int] = NameTable("NVTX categories", 4096)
-_counters: NameTable[Any] = NameTable("NVTX counters", 4096)
+_domains = NameTable("NVTX domains", 1024)
+_categories = NameTable("NVTX categories", 4096)
+_counters = NameTable("NVTX counters", 4096)
 
 
 class NvtxAnnotator(ActivityAnnotator):

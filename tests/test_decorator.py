@@ -322,7 +322,7 @@ def test_decorating_imports_nothing_slow(run_python):
         import sys
         before = set(sys.modules)
         from rangesvc import annotate
-        annotate(lambda: None)
+        annotate(lambda: None)()
         print(sorted({"inspect", "typing", "asyncio"} & (set(sys.modules) - before)))
     """)
     assert result.stdout == "[]\n"
