@@ -58,12 +58,16 @@ def test_ctrl_c_inside_a_backend_reaches_the_program(run_python, method):
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
         other = Vendor()
         rangesvc.configure(backend=[Interrupted, other])
+
+        @rangesvc.annotate("a")
+        def work():
+            rangesvc.mark("b")
+            rangesvc.counter("c", 1)
+            rangesvc.start("d")
+            rangesvc.stop("d")
+
         try:
-            with rangesvc.annotate("a"):
-                rangesvc.mark("b")
-                rangesvc.counter("c", 1)
-                rangesvc.start("d")
-                rangesvc.stop("d")
+            work()
             for _ in range(500):
                 time.sleep(0.01)
         except KeyboardInterrupt:
