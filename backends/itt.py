@@ -40,7 +40,7 @@ class IttAnnotator(ActivityAnnotator):
         collector = os.environ.get("INTEL_LIBITTNOTIFY64")
         self.libraries = (itt.__file__, collector) if collector else (itt.__file__,)
         self.listening = bool(collector)
-        vars(self).update(push=itt.task_begin, pop=itt.task_end)  # no Python frame for nested ranges
+        vars(self).update(pop=itt.task_end)  # saves a Python frame
 
     @classmethod
     def detect_tool(cls) -> str | None:
@@ -50,9 +50,12 @@ class IttAnnotator(ActivityAnnotator):
     def prepare(self, activity: Activity) -> tuple[Any, Any]:
         domain = _domains.get(activity.domain, self._itt.Domain) if activity.domain else None
         name = _names.get(activity.name, self._itt.StringHandle)
-        return domain or self._default_domain, name or self._name_left_out
+        return name or self._name_left_out, domain or self._default_domain
 
-    def start(self, domain: Any, name: Any = None, /) -> Any:
+    def push(self, name: Any, domain: Any = None, /) -> None:
+        self._itt.task_begin(domain, name)
+
+    def start(self, name: Any, domain: Any = None, /) -> Any:
         try:
             task_id = self._idle_ids.setdefault(domain, []).pop()
         except IndexError:
@@ -64,7 +67,7 @@ class IttAnnotator(ActivityAnnotator):
         self._itt.task_end_overlapped(domain, task_id)
         self._idle_ids[domain].append(task_id)
 
-    def mark(self, domain: Any, name: Any = None, /) -> None:
+    def mark(self, name: Any, domain: Any = None, /) -> None:
         """An empty task: the binding has no markers."""
         self._itt.task_begin(domain, name)
         self._itt.task_end(domain)

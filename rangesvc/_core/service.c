@@ -4,6 +4,10 @@
 PyObject *service, *find_task_spans;
 
 static int raise_again(void *error) {
+    Thread *thread = thread_get();
+    if (thread && thread->busy && Py_AddPendingCall(raise_again, error) == 0) {
+        return 0; /* it would cut another backend's call short */
+    }
     PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     Py_DECREF(error);
     return -1;

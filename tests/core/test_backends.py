@@ -45,7 +45,8 @@ def test_a_failure_does_not_raise_when_warnings_are_errors(capsys):
 
 
 @pytest.mark.parametrize("method", ["prepare", "push", "pop", "start", "end", "mark", "counter"])
-def test_ctrl_c_inside_a_backend_reaches_the_program(run_python, method):
+@pytest.mark.parametrize("order", ["Interrupted, other", "other, Interrupted"])
+def test_ctrl_c_inside_a_backend_reaches_the_program(run_python, order, method):
     result = run_python(f"""
         import signal, time, rangesvc
         from tests.core.vendor import Vendor
@@ -57,7 +58,7 @@ def test_ctrl_c_inside_a_backend_reaches_the_program(run_python, method):
 
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
         other = Vendor()
-        rangesvc.configure(backend=[Interrupted, other])
+        rangesvc.configure(backend=[{order}])
 
         @rangesvc.annotate("a")
         def work():
