@@ -34,7 +34,7 @@ __all__ = [
     "stop",
 ]
 
-_LAZY_MODULES = ("testing",)
+_LAZY_MODULES = ("testing", "trace")
 
 
 def __getattr__(name: str) -> object:

@@ -1,0 +1,148 @@
+"""What every reader produces: one trace, as columns of integers. Times are nanoseconds."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Column = NDArray[np.int64]
+NONE = -1
+
+_Table = TypeVar("_Table", bound="Table")
+
+
+class TraceError(ValueError):
+    """A file that cannot be used. The message is one line, with the file and the cause."""
+
+
+class Table:
+    """Columns of one length, declared as annotations. One that is left out is all `NONE`, in no memory."""
+
+    _defaults: ClassVar[dict[str, int]] = {}
+
+    def __init__(self, **columns: ArrayLike) -> None:
+        given = {name: np.asarray(values, dtype=np.int64) for name, values in columns.items()}
+        self._length = len(next(iter(given.values()), ()))
+        for name in self.column_names():
+            absent = np.broadcast_to(np.int64(self._defaults.get(name, NONE)), self._length)
+            setattr(self, name, given.pop(name, absent))
+        if given:
+            raise TypeError(f"{type(self).__name__} has no column {', '.join(given)}")
+
+    def __len__(self) -> int:
+        return self._length
+
+    @classmethod
+    def column_names(cls) -> list[str]:
+        return [name for name in cls.__annotations__ if not name.startswith("_")]
+
+    def take(self: _Table, rows: ArrayLike) -> _Table:
+        """The rows that an index or a mask picks. Columns that point into this table are not adjusted."""
+        return type(self)(**{name: getattr(self, name)[rows] for name in self.column_names()})
+
+
+class SliceKind(IntEnum):
+    RANGE = 0  # nests on its thread
+    SPAN = 1  # a start/end range
+    MODULE = 2  # a range only with `modules`
+    OPERATOR = 3  # a range only with `ops`
+
+
+class Slices(Table):
+    """Intervals on the CPU, in any order."""
+
+    _defaults: ClassVar[dict[str, int]] = {"kind": SliceKind.RANGE, "continued": 0, "unfinished": 0}
+
+    kind: Column
+    name: Column  # into Timeline.names
+    thread: Column  # into Timeline.threads
+    start: Column
+    end: Column
+    end_thread: Column  # for a span, where it ended; NONE if the trace does not say
+    parent: Column  # for a span, the span that the trace names as its parent
+    step: Column  # the step's number, if this is a step and the trace gives one
+    args: Column  # into Timeline.args
+    continued: Column  # 1 for a later part of a split range, which is not counted again
+    unfinished: Column  # 1 if it was still open when the trace ended; `end` is then that time
+
+
+class Calls(Table):
+    """Calls to a GPU's runtime or driver, launches or not, in any order."""
+
+    name: Column
+    thread: Column
+    start: Column
+    end: Column
+
+
+class WorkKind(IntEnum):
+    KERNEL = 0
+    COPY = 1
+    MEMSET = 2
+    GRAPH = 3  # a whole replay, where the profiler did not look inside
+
+
+class Work(Table):
+    """What ran on a GPU, in any order."""
+
+    _defaults: ClassVar[dict[str, int]] = {"kind": WorkKind.KERNEL}
+
+    kind: Column
+    name: Column
+    stream: Column  # into Timeline.streams
+    start: Column
+    end: Column
+    launch: Column  # into Timeline.calls; NONE if the trace lacks it
+    correlation: Column  # the producer's id of the launch, which a replay's events share
+    label: Column  # into Timeline.labels: a path that the trace itself gives
+    event: Column  # its position in a JSON file's array of events
+
+
+@dataclass(frozen=True)
+class Label:
+    """A path that goes on from the ranges at the launch."""
+
+    path: tuple[str, ...]
+    args: dict[str, Any] = field(default_factory=dict, hash=False)
+
+
+@dataclass
+class Thread:
+    pid: int | str
+    tid: int | str
+    name: str | None = None
+    autograd: bool = False
+    caller: int = NONE  # for an autograd thread, the thread where its `fwdbwd` flows start
+
+
+@dataclass
+class Stream:
+    pid: int | str  # of its track: as in a JSON file, or made up for a database
+    tid: int | str
+    name: str | None = None
+    device: int | str | None = None
+
+
+@dataclass
+class Timeline:
+    path: str
+    producer: str
+    names: list[str]
+    threads: list[Thread]
+    streams: list[Stream]
+    slices: Slices
+    calls: Calls
+    work: Work
+    #: Ranges' own args, without the producer's bookkeeping.
+    args: list[dict[str, Any]] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
+    rank: int | None = None
+    #: Records that could not be used or were mended, counted by a phrase that says why.
+    skipped: Counter[str] = field(default_factory=Counter)
+    #: Whether the file is Chrome trace JSON, so that `Work.event` counts its events.
+    is_json: bool = False
