@@ -1,0 +1,28 @@
+"""One reader for each producer of traces, chosen by the file's content."""
+
+from __future__ import annotations
+
+import os
+
+from rangesvc.trace._json_source import Progress
+from rangesvc.trace._json_stream import JsonStream
+from rangesvc.trace._timeline import Timeline
+from rangesvc.trace.readers import chrome, recording
+from rangesvc.trace.readers._other import read_non_json, read_other_json
+
+__all__ = ["read"]
+
+
+def read(path: str | os.PathLike[str], progress: Progress | None = None) -> Timeline:
+    """Raises `TraceError` if the file is no trace. Calls `progress(done_bytes, total_bytes)` as it goes."""
+    timeline = read_non_json(os.fspath(path), progress)
+    return read_json(JsonStream(path, progress)) if timeline is None else timeline
+
+
+def read_json(stream: JsonStream) -> Timeline:
+    first_batch = next(stream.batches(dict), None)
+    first_events = [event for event in first_batch.events if event is not None] if first_batch else []
+    if header := recording.header_of(first_events):
+        return recording.read(stream, header)
+    timeline = read_other_json(stream, first_events)
+    return chrome.read(stream) if timeline is None else timeline

@@ -1,0 +1,134 @@
+"""Joins events that begin a range to those that end it. Files hold them in any order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from rangesvc.trace._timeline import NONE, Column, SliceKind
+from rangesvc.trace.readers._builder import Builder, Columns, Memo, Numbering, column, track_of
+from rangesvc.trace.readers._events import Event
+from rangesvc.trace.readers._times import NO_TIME, nanoseconds
+
+NESTED_PHASES = ("B", "E")
+ASYNC_PHASES = ("b", "e", "S", "F")
+
+_BEGINS = frozenset("BbS")
+#: How many open ranges an end looks through for its name, which keeps a file of stray ends linear.
+_SEARCH_DEPTH = 1000
+
+
+class Pairs:
+    """Gathers the events of one kind of slice, and adds the slices once the file has been read."""
+
+    def __init__(self, builder: Builder, kind: SliceKind, is_recording: bool = False) -> None:
+        self._builder = builder
+        self._kind = kind
+        self._is_recording = is_recording
+        self._keys = Numbering()
+        self._processes = Memo(lambda pid: self._keys[track_of(pid, 0)])
+        self._events = Columns(args=NONE, step=NONE, parent=NONE, continued=0, discarded=0, unfinished=0)
+
+    def add(self, events: Sequence[Event], **columns: Column) -> None:
+        time = nanoseconds([event.ts for event in events])
+        thread = self._builder.thread_column(events)
+        self._builder.skip("events with no usable time or duration", np.count_nonzero(time == NO_TIME))
+        if self._kind == SliceKind.RANGE:
+            columns["key"] = thread
+        else:
+            columns["key"] = column(self._key(event, event.id) for event in events)
+        if self._is_recording:
+            columns["parent"] = column(
+                NONE if event.parent_id is None else self._key(event, event.parent_id) for event in events
+            )
+            for flag in ("continued", "discarded", "unfinished"):
+                columns[flag] = column(bool(getattr(event, flag)) for event in events)
+        begins = column([event.ph in _BEGINS for event in events])
+        name = self._builder.name_column(events)
+        self._events.add(time != NO_TIME, time=time, thread=thread, begins=begins, name=name, **columns)
+
+    def _key(self, event: Event, identity: object) -> int:
+        process = self._processes[event.pid]
+        if self._is_recording:
+            return self._keys[process, identity]
+        if isinstance(event.id2, dict):
+            process, identity = NONE if "global" in event.id2 else process, str(event.id2)
+        legacy_name = event.name if event.ph in ("S", "F") else None
+        return self._keys[process, event.cat, event.scope, identity, legacy_name]
+
+    def finish(self, last_time: int = NO_TIME) -> None:
+        """A recording's open ranges run to `last_time`; other files' are left out."""
+        events = self._events
+        if not len(events):
+            return
+        end_of, parent_of = self._match()
+        begins = np.flatnonzero(events["begins"])
+        is_open = end_of[begins] == NONE
+        self._builder.skip("ends with no beginning", len(events) - len(begins) - np.count_nonzero(~is_open))
+        if self._is_recording:
+            self._builder.skip("ranges still open, ended at the last event", np.count_nonzero(is_open))
+            begins = begins[is_open | (events["discarded"][end_of[begins]] == 0)]
+            parent_of = self._declared_parents(begins)
+        else:
+            self._builder.skip("beginnings with no end", np.count_nonzero(is_open))
+            begins = begins[~is_open]
+        self._add_slices(begins, end_of[begins], parent_of[begins], last_time)
+
+    def _add_slices(self, begins: Column, ends: Column, parents: Column, last_time: int) -> None:
+        events, is_open = self._events, ends == NONE
+        columns = {name: events[name][begins] for name in ("name", "thread", "args", "step", "continued")}
+        if self._kind == SliceKind.SPAN:
+            slice_of = np.full(len(events) + 1, NONE)
+            slice_of[begins] = len(self._builder.slices) + np.arange(len(begins))
+            columns["parent"] = slice_of[parents]
+            columns["end_thread"] = np.where(is_open, NONE, events["thread"][ends])
+        self._builder.slices.add(
+            start=events["time"][begins],
+            end=np.where(is_open, last_time, events["time"][ends]),
+            kind=self._kind,
+            unfinished=is_open | (events["unfinished"][ends] != 0),
+            **columns,
+        )
+
+    def _match(self) -> tuple[Column, Column]:
+        """For each event that begins a range, the event that ends it and the one that it nests in."""
+        end_of, parent_of = np.full((2, len(self._events)), NONE)
+        stack: list[tuple[int, int, int]] = []
+        current = None
+        nameless = self._builder.names[""]
+        for row, key, begins, name, thread in self._in_order():
+            if key != current:
+                current, stack = key, []
+            if begins:
+                if stack and stack[-1][2] == thread:
+                    parent_of[row] = stack[-1][0]
+                stack.append((row, name, thread))
+            elif stack and (self._kind == SliceKind.RANGE or name == nameless):
+                end_of[stack.pop()[0]] = row
+            elif (depth := _innermost(stack, name, thread)) is not None:
+                end_of[stack.pop(depth)[0]] = row
+        return end_of, parent_of
+
+    def _in_order(self) -> Iterator[tuple[int, ...]]:
+        events = self._events
+        order = np.lexsort((events["time"], events["key"]))
+        for rows in np.array_split(order, len(order) // 65536 + 1):
+            fields = [events[name][rows].tolist() for name in ("key", "begins", "name", "thread")]
+            yield from zip(rows.tolist(), *fields, strict=True)
+
+    def _declared_parents(self, begins: Column) -> Column:
+        begin_of = np.full(max(len(self._keys), len(self._builder.threads)) + 1, NONE)
+        begin_of[self._events["key"][begins]] = begins
+        return begin_of[self._events["parent"]]
+
+
+def _innermost(stack: list[tuple[int, int, int]], name: int, thread: int) -> int | None:
+    """The open range of this name, on this thread if there is one."""
+    elsewhere = None
+    for depth in range(len(stack) - 1, max(len(stack) - _SEARCH_DEPTH, 0) - 1, -1):
+        if stack[depth][1:] == (name, thread):
+            return depth
+        if elsewhere is None and stack[depth][1] == name:
+            elsewhere = depth
+    return elsewhere

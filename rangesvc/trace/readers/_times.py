@@ -1,0 +1,53 @@
+"""Microseconds as a JSON file spells them, to exact integer nanoseconds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from decimal import ROUND_HALF_UP, Decimal
+
+import numpy as np
+from msgspec import Raw
+
+from rangesvc.trace._timeline import Column
+
+#: Stands for a time that is absent, is no number, or is too large to add to another.
+NO_TIME = -(1 << 62)
+
+_MAX_DIGITS = 18
+_POWERS = 10 ** np.arange(_MAX_DIGITS + 1, dtype=np.int64)
+
+
+def nanoseconds(texts: Sequence[Raw]) -> Column:
+    """Rounds digits past the nanosecond to the nearest."""
+    joined = b",".join(texts) + b","
+    times = None if joined.translate(None, b"0123456789.,") else _plain_decimals(joined)
+    return np.fromiter(map(_any_number, texts), np.int64, len(texts)) if times is None else times
+
+
+def _plain_decimals(joined: bytes) -> Column | None:
+    characters = np.frombuffer(joined, np.uint8)
+    marks = np.flatnonzero(characters < ord("0"))
+    lengths = np.diff(marks, prepend=-1) - 1
+    is_point = characters[marks] == ord(".")
+    ends = np.flatnonzero(~is_point)
+    has_point = is_point[ends - 1]
+    decimals = lengths[ends] * has_point
+    digits = lengths[ends] + lengths[ends - 1] * has_point
+    if digits.min() == 0 or (digits - np.minimum(decimals, 3)).max() > _MAX_DIGITS:
+        return None
+    if digits.max() > _MAX_DIGITS + 1:
+        return None
+    values = np.fromstring(joined[:-1].replace(b".", b""), np.int64, sep=",")
+    scale, divisor = _POWERS[np.maximum(3 - decimals, 0)], _POWERS[np.maximum(decimals - 3, 0)]
+    if (values >= -NO_TIME // scale).any():
+        return None
+    times: Column = values * scale if decimals.max() <= 3 else (values * scale + divisor // 2) // divisor
+    return times
+
+
+def _any_number(text: Raw) -> int:
+    try:
+        value = Decimal(bytes(text).strip(b'"').decode()).scaleb(3)
+        return int(value.to_integral_value(ROUND_HALF_UP)) if abs(value) < -NO_TIME else NO_TIME
+    except ArithmeticError:
+        return NO_TIME

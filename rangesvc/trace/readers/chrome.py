@@ -1,0 +1,70 @@
+"""Chrome trace events from any producer. Those in Kineto's categories get their meaning from `kineto`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from rangesvc.trace._json_stream import Batch, JsonStream
+from rangesvc.trace._timeline import SliceKind, Timeline, TraceError
+from rangesvc.trace.readers import kineto
+from rangesvc.trace.readers._builder import Builder
+from rangesvc.trace.readers._events import Event
+from rangesvc.trace.readers._pairs import ASYNC_PHASES, NESTED_PHASES, Pairs
+
+_OUR_CATEGORIES = ("rangesvc", "rangesvc.flow")
+
+
+def read(stream: JsonStream) -> Timeline:
+    reader = _Reader()
+    for batch in stream.batches(Event):
+        reader.add(batch)
+    return reader.finish(stream)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._builder = Builder()
+        self._kineto = kineto.Kineto(self._builder)
+        self._nested = Pairs(self._builder, SliceKind.RANGE)
+        self._spans = Pairs(self._builder, SliceKind.SPAN)
+        self._has_entries = self._has_events = False
+
+    def add(self, batch: Batch) -> None:
+        events = batch.events
+        complete: dict[object, list[int]] = defaultdict(list)
+        others: list[Event] = []
+        for index, event in enumerate(events):
+            if event is None:
+                self._builder.skip("events with a field of the wrong type")
+            elif event.ph == "X":
+                complete[event.cat].append(index)
+            elif event.cat != "ac2g" and event.cat not in _OUR_CATEGORIES:
+                others.append(event)
+        self._has_entries = True
+        self._has_events = self._has_events or any(event and event.ph for event in events)
+        plain: list[int] = []
+        for category, rows in complete.items():
+            if category in kineto.CATEGORIES:
+                self._kineto.add(str(category), [events[row] for row in rows], batch.first, rows)
+            elif category not in _OUR_CATEGORIES:
+                plain += rows
+        if plain:
+            self._kineto.add_ranges([events[row] for row in sorted(plain)])
+        self._add_others(others)
+
+    def _add_others(self, events: list[Event]) -> None:
+        self._builder.add_metadata([event for event in events if event.ph == "M"])
+        self._kineto.autograd.add_flows([event for event in events if event.cat in kineto.BACKWARD_FLOWS])
+        for pairs, phases in ((self._nested, NESTED_PHASES), (self._spans, ASYNC_PHASES)):
+            if chosen := [event for event in events if event.ph in phases]:
+                pairs.add(chosen, args=self._builder.args_column(chosen, kineto.own_args))
+
+    def finish(self, stream: JsonStream) -> Timeline:
+        if not self._has_events and (self._has_entries or stream.skipped):
+            cause = "not a trace: its array holds no whole trace event"
+            raise TraceError(f"{stream.path}: {cause}")
+        self._nested.finish()
+        self._spans.finish()
+        timeline = self._kineto.finish(stream)
+        timeline.skipped += stream.skipped
+        return timeline

@@ -1,0 +1,197 @@
+"""What torch.profiler's events mean, on any vendor's GPU and in each era of its format."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, field
+
+from rangesvc.trace._json_stream import JsonStream
+from rangesvc.trace._timeline import NONE, Calls, Column, SliceKind, Slices, Timeline, Work, WorkKind
+from rangesvc.trace.readers._autograd import BACKWARD_OPERATOR, Autograd
+from rangesvc.trace.readers._builder import Builder, Columns, column
+from rangesvc.trace.readers._events import ArgsDecoder, Event
+from rangesvc.trace.readers._launches import Evidence, find_launches
+from rangesvc.trace.readers._times import NO_TIME
+
+_WORK = {
+    "kernel": WorkKind.KERNEL,
+    "Kernel": WorkKind.KERNEL,
+    "gpu_memcpy": WorkKind.COPY,
+    "Memcpy": WorkKind.COPY,
+    "gpu_memset": WorkKind.MEMSET,
+    "Memset": WorkKind.MEMSET,
+}
+_CALLS = {"Runtime", "cuda_runtime", "cuda_driver"} | {
+    f"{device}_{layer}" for device in ("xpu", "mtia", "privateuse1") for layer in ("runtime", "driver")
+}
+_OPERATORS = {"cpu_op", "Operator"}
+_NEITHER_RANGE_NOR_WORK = {"cuda_sync", "cuda_event", "gpu_user_annotation", "cuda_profiler_range"}
+#: Kineto's own activity. Another producer may use these words for ranges.
+_PROFILER = {"Trace", "overhead"}
+
+CATEGORIES = {*_WORK, *_CALLS, *_OPERATORS, *_NEITHER_RANGE_NOR_WORK, *_PROFILER}
+CATEGORIES |= {"user_annotation", "python_function"}
+BACKWARD_FLOWS = ("fwdbwd", "forward_backward")
+
+_BOOKKEEPING = {
+    *("External id", "external id", "Ev Idx", "Record function id", "Sequence number", "Fwd thread id"),
+    *("Input Dims", "Input dims", "Input type", "Input Strides", "Concrete Inputs", "Call stack"),
+    *("Python id", "Python parent id", "Python module id", "Python thread", "Profiler Event Index"),
+    *("Trace name", "Trace iteration"),
+}
+_MODULE_PREFIX = "nn.Module: "
+_STEP = re.compile(r"ProfilerStep#([0-9]{1,18})")
+_OPERATOR_NAME = re.compile(r"\w+(::\w+)+|autograd::engine::.*|detach_?|record_param_comms")
+
+
+class _LaunchArgs(Struct, gc=False):
+    """What is read of the args of a runtime call or of GPU work."""
+
+    correlation: Any = NONE
+    external_id: Any = field(default=NONE, name="External id")
+
+
+_LAUNCH_ARGS = ArgsDecoder(_LaunchArgs)
+
+
+def own_args(args: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in args.items() if key not in _BOOKKEEPING}
+
+
+class Kineto:
+    def __init__(self, builder: Builder) -> None:
+        self.autograd = Autograd(builder)
+        self._builder = builder
+        self._calls = Columns()
+        self._work = Columns()
+        self._categories: set[str] = set()
+        self._profiler_events: list[Event] = []
+
+    def add(self, category: str, events: list[Event], first: int, rows: list[int]) -> None:
+        """Takes complete events of one category, which are at `rows` of a batch that starts at `first`."""
+        if category in _PROFILER:
+            self._add_profiler_events(events)
+            return
+        self._categories.add(category)
+        if category in _WORK:
+            self._add_work(events, _WORK[category], first + column(rows))
+        elif category in _CALLS:
+            self._add_calls(events, first + column(rows))
+        elif category in _OPERATORS:
+            self._add_slices(events, SliceKind.OPERATOR)
+        elif category == "user_annotation":
+            self.add_ranges(events)
+        elif category == "python_function":
+            self._add_modules([event for event in events if str(event.name).startswith(_MODULE_PREFIX)])
+
+    def add_ranges(self, events: list[Event]) -> None:
+        self._add_slices(events, SliceKind.RANGE, args=self._builder.args_column(events, own_args))
+
+    def _add_profiler_events(self, events: list[Event]) -> None:
+        if not self._categories:
+            self._profiler_events += events
+
+    def _add_modules(self, events: list[Event]) -> None:
+        for event in events:
+            event.name = str(event.name).removeprefix(_MODULE_PREFIX)
+        self._add_slices(events, SliceKind.MODULE)
+
+    def _add_slices(self, events: list[Event], kind: SliceKind, **columns: Column) -> None:
+        if events:
+            builder = self._builder
+            start, end, usable = builder.intervals(events)
+            name, thread = builder.name_column(events), builder.thread_column(events)
+            builder.slices.add(usable, start=start, end=end, kind=kind, name=name, thread=thread, **columns)
+
+    def _add_calls(self, events: list[Event], ordinals: Column) -> None:
+        # A call with a bad duration still says where its work came from.
+        start, end, usable = self._builder.intervals(events)
+        self._calls.add(
+            start != NO_TIME,
+            start=start,
+            end=np.where(usable, end, start),
+            name=self._builder.name_column(events),
+            thread=self._builder.thread_column(events),
+            event=ordinals,
+            **_launch_ids(events),
+        )
+
+    def _add_work(self, events: list[Event], kind: WorkKind, ordinals: Column) -> None:
+        start, end, usable = self._builder.intervals(events)
+        self._work.add(
+            usable,
+            start=start,
+            end=end,
+            kind=kind,
+            name=self._builder.name_column(events),
+            stream=self._builder.stream_column(events),
+            event=ordinals,
+            **_launch_ids(events),
+        )
+
+    def finish(self, stream: JsonStream) -> Timeline:
+        is_kineto = bool(self._categories) or "schemaVersion" in stream.top_level
+        if not is_kineto:
+            self.add_ranges(self._profiler_events)
+        self._builder.names["ProfilerStep"]
+        timeline = self._builder.timeline(stream.path, "kineto" if is_kineto else "chrome")
+        if "user_annotation" not in self._categories:
+            _find_annotations(timeline, "Operator" in self._categories)
+        _number_steps(timeline)
+        self.autograd.mark_threads(timeline)
+        timeline.calls = Calls(**{name: self._calls[name] for name in ("name", "thread", "start", "end")})
+        work_columns = ("kind", "name", "stream", "start", "end", "correlation", "event")
+        timeline.work = Work(**{name: self._work[name] for name in work_columns})
+        timeline.work.launch = find_launches(timeline, Evidence(self._calls, self._work, stream))
+        timeline.rank = _rank(stream.top_level)
+        return timeline
+
+
+def _launch_ids(events: list[Event]) -> dict[str, Column]:
+    args = _LAUNCH_ARGS.all(events)
+    return {
+        "correlation": _ids([each.correlation for each in args]),
+        "external_id": _ids([each.external_id for each in args]),
+    }
+
+
+def _ids(values: list[Any]) -> Column:
+    try:
+        return column(values)
+    except (TypeError, ValueError, OverflowError):
+        return column(int(value) % (1 << 63) if str(value).isdecimal() else NONE for value in values)
+
+
+def _find_annotations(timeline: Timeline, is_2021: bool) -> None:
+    """Before `user_annotation`, annotations were written as operators, and only names tell them apart."""
+    slices, names = timeline.slices, timeline.names
+    is_operator = slices.kind == SliceKind.OPERATOR
+    used = {names[number] for number in np.unique(slices.name[is_operator]).tolist()}
+    if is_2021 or any(name.startswith(("ProfilerStep#", "Optimizer.step#")) for name in used):
+        # An autograd.Function has a plain name, but its backward gives it away.
+        is_annotation = [
+            not (_OPERATOR_NAME.fullmatch(name) or BACKWARD_OPERATOR.fullmatch(name))
+            and f"{name}Backward" not in used
+            for name in names
+        ]
+        found = is_operator & np.array(is_annotation)[slices.name]
+        slices.kind = np.where(found, SliceKind.RANGE, slices.kind)
+
+
+def _number_steps(timeline: Timeline) -> None:
+    slices: Slices = timeline.slices
+    step_of = column(int(match[1]) if (match := _STEP.fullmatch(name)) else NONE for name in timeline.names)
+    if (step_of != NONE).any():
+        slices.step = step_of[slices.name]
+        is_step = slices.step != NONE
+        slices.name[is_step] = timeline.names.index("ProfilerStep")
+        slices.kind = np.where(is_step & (slices.kind == SliceKind.OPERATOR), SliceKind.RANGE, slices.kind)
+
+
+def _rank(top_level: dict[str, Any]) -> int | None:
+    info = top_level.get("distributedInfo")
+    rank = info.get("rank") if isinstance(info, dict) else None
+    return rank if isinstance(rank, int) and rank >= 0 else None
