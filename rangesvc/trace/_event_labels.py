@@ -1,0 +1,58 @@
+"""Which keys go on which GPU event."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from functools import lru_cache
+from typing import Any
+
+from rangesvc.trace._attribution import Attribution
+from rangesvc.trace._paths import ROOT
+
+RANGE = "range"
+MATCH = "range_match"
+#: Lists the keys that we added, unless they are just `RANGE` and `MATCH`.
+ADDED_KEYS = "rangesvc_keys"
+MATCHES = ("launch", "node_id", "order", "prefix")
+
+# On a GPU event, these would change what a reader makes of it.
+_NOT_COPIED = frozenset({RANGE, MATCH, ADDED_KEYS, "correlation", "fullname", "graph id", "graph node id"})
+
+#: Equal for events that get the same keys: a path, a context, a label and an index into `MATCHES`.
+LabelKey = tuple[int, int, int, int]
+
+
+class EventLabels:
+    def __init__(self, attribution: Attribution) -> None:
+        self._attribution = attribution
+        self._wanted = lru_cache(maxsize=1024)(self._build)
+
+    def keys(self, rows: Any) -> list[LabelKey]:
+        """One for each of these rows of `Timeline.work`."""
+        found = self._attribution
+        columns = (found.work_path[rows], found.work_context[rows], found.work_label[rows])
+        matches = [MATCHES.index("launch")] * len(rows)
+        return list(zip(*(column.tolist() for column in columns), matches, strict=True))
+
+    def additions(self, key: LabelKey, own: Container[str]) -> dict[str, Any]:
+        """What to add to an event whose own args are `own`."""
+        added = {name: value for name, value in self._wanted(key).items() if name not in own}
+        if added and list(added) != [RANGE, MATCH] and ADDED_KEYS not in own:
+            added[ADDED_KEYS] = list(added)
+        return added
+
+    def _build(self, key: LabelKey) -> dict[str, Any]:
+        path, context, label, match = key
+        if path == ROOT:
+            return {}
+        args = self._attribution.args(context, label)
+        copied = {name: value for name, value in args.items() if name not in _NOT_COPIED}
+        return {RANGE: "/".join(self._attribution.paths.names(path)), MATCH: MATCHES[match], **copied}
+
+
+def earlier_keys(args: dict[str, Any]) -> list[str]:
+    """The keys that an earlier run put in these args."""
+    noted = args.get(ADDED_KEYS)
+    if isinstance(noted, list) and all(isinstance(name, str) for name in noted):
+        return [*noted, ADDED_KEYS]
+    return [RANGE, MATCH] if RANGE in args and args.get(MATCH) in MATCHES else []
