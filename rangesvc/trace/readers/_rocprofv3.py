@@ -1,0 +1,64 @@
+"""What rocprofv3's records mean, whether they come from a database or from CSV files."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from rangesvc.trace._timeline import NONE, SliceKind, WorkKind
+from rangesvc.trace.readers._assembly import Assembly
+
+_SPAN_FUNCTIONS = ("roctxProcessRange", "roctxRangeStart")
+_RANGE_FUNCTIONS = ("roctxThreadRange", "roctxRangePush", *_SPAN_FUNCTIONS)
+
+
+def kernel_kind(name: str) -> WorkKind:
+    """HIP does most copies and memsets with kernels of its own."""
+    if name.startswith("__amd_rocclr_copy"):
+        return WorkKind.COPY
+    return WorkKind.MEMSET if name.startswith("__amd_rocclr_fill") else WorkKind.KERNEL
+
+
+class Process:
+    """One process's records. Its regions must be added before its work."""
+
+    def __init__(self, out: Assembly, key: Hashable) -> None:
+        self._out = out
+        self._key = key
+        self._launches: dict[int, tuple[int, int]] = {}
+
+    def thread(self, pid: int, tid: int) -> int:
+        return self._out.thread(self._out.pid((self._key, pid), pid), tid)
+
+    def add_marker(self, function: str, text: str, pid: int, tid: int, start: int, end: int) -> None:
+        is_range = function.startswith(_RANGE_FUNCTIONS) or not function.startswith("roctx")
+        if is_range and start != end:
+            # Nothing says where a start/stop range ended, so it can own no work.
+            kind = SliceKind.SPAN if tid == 0 or function.startswith(_SPAN_FUNCTIONS) else SliceKind.RANGE
+            self._out.add_slice(kind, text, self.thread(pid, tid), start, end)
+
+    def add_call(self, name: str, pid: int, tid: int, start: int, end: int, correlation: int) -> None:
+        row = self._out.calls.add(self._out.name(name), self.thread(pid, tid), start, end)
+        if correlation > 0:
+            self._launches.setdefault(correlation, (row, tid))
+
+    def add_work(
+        self,
+        kind: WorkKind,
+        name: str,
+        place: tuple[int | str, str],
+        start: int,
+        end: int,
+        correlation: int,
+        tid: int = NONE,
+    ) -> None:
+        """`place` is the device and the stream's name. With `tid`, only that thread's call is its launch."""
+        launch, launcher = self._launches.get(correlation, (NONE, NONE))
+        if tid > 0 and tid != launcher:
+            launch = NONE
+        stream = self._out.stream(self._key, *place)
+        self._out.work.add(kind, self._out.name(name), stream, start, end, launch, correlation, NONE, NONE)
+
+
+def stream_name(stream: int, queue: int) -> str:
+    """Stream 0 is also what the tool writes when it does not know, and then the queue says more."""
+    return f"queue {queue}" if stream <= 0 and queue > 0 else f"stream {max(stream, 0)}"

@@ -1,0 +1,68 @@
+"""rocprofv3's rocpd databases, through their documented views."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from rangesvc.trace._timeline import NONE, WorkKind
+from rangesvc.trace.readers._assembly import Assembly
+from rangesvc.trace.readers._database import Database
+from rangesvc.trace.readers._rocprofv3 import Process, kernel_kind, stream_name
+
+PRODUCER = "rocprofv3 (rocpd)"
+
+
+class _Extdata(msgspec.Struct):
+    message: str | None = None
+
+
+def recognises(database: Database) -> bool:
+    views = {"regions", "kernels", "memory_copies"} & database.tables
+    return any(database.first_of(view, "stack_id") != "NULL" for view in views)
+
+
+def add(out: Assembly, database: Database, file: Hashable) -> None:
+    """Launches are joined on `stack_id`: `corr_id` is the user's own external id."""
+
+    @cache
+    def process(guid: str, pid: int) -> Process:
+        return Process(out, (file, guid, pid))
+
+    def select(view: str, *columns: str) -> Iterator[tuple[Process, int, Any]]:
+        where = "start IS NOT NULL AND [end] IS NOT NULL"
+        rows = database.select(view, "guid", "pid", *columns, default=NONE, where=where)
+        return ((process(row[0], row[1]), row[1], row[2:]) for row in rows)
+
+    regions = select("regions", "tid", "start", "end", "stack_id", "category", "name", "extdata")
+    for owner, pid, (tid, start, end, stack_id, category, name, extdata) in regions:
+        if not str(category).upper().startswith(("MARKER", "ROCM_MARKER")):
+            owner.add_call(str(name), pid, tid, start, end, stack_id)
+        elif "CONTROL" not in category and "NAME" not in category:
+            owner.add_marker(str(name), _message(extdata) or str(name), pid, tid, start, end)
+
+    shared = ("start", "end", "stack_id", "name", "stream_id", "queue_id")
+    for owner, _, (start, end, stack_id, name, stream, queue, device) in select(
+        "kernels", *shared, "agent_abs_index"
+    ):
+        place = (device, stream_name(stream, queue))
+        owner.add_work(kernel_kind(str(name)), str(name), place, start, end, stack_id)
+    for owner, _, (start, end, stack_id, name, stream, queue, source, target) in select(
+        "memory_copies", *shared, "src_agent_abs_index", "dst_agent_abs_index"
+    ):
+        place = (source if "DEVICE_TO" in str(name) else target, stream_name(stream, queue))
+        owner.add_work(WorkKind.COPY, str(name), place, start, end, stack_id)
+
+    names = {(pid, tid): name for pid, tid, name in database.select("threads", "pid", "tid", "name")}
+    for thread in out.threads:
+        thread.name = thread.name or names.get((thread.pid, thread.tid))
+
+
+def _message(extdata: object) -> str | None:
+    try:
+        return msgspec.json.decode(str(extdata), type=_Extdata).message
+    except msgspec.DecodeError:
+        return None

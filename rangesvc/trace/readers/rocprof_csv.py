@@ -1,0 +1,220 @@
+"""rocprofv3's CSV files: one for each kind of record and each process."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from sys import intern
+from typing import NamedTuple
+
+from rangesvc.trace._timeline import NONE, Timeline, TraceError, WorkKind
+from rangesvc.trace.readers._assembly import Assembly
+from rangesvc.trace.readers._database import open_unpacked
+from rangesvc.trace.readers._rocprofv3 import Process, kernel_kind, stream_name
+
+_FILE_NAME = re.compile(r"(.*?)(?:kernel|memory_copy|regions|[a-z]+_api)_trace(.*?)\.csv(?:\.gz)?", re.I)
+_HEADER_BYTES = 4096
+_MAX_FIELD_CHARS = 1 << 24  # C++ kernels' names outgrow the csv module's default
+#: Files whose records lie further apart than this are from different runs.
+_MAX_GAP_NS = 60 * 10**9
+_SPREADSHEET_DIGITS = 15
+_CALL, _KERNEL, _COPY = "function", "kernel_name", "direction"
+_NUMBERS = (
+    "start_timestamp",
+    "end_timestamp",
+    "correlation_id",
+    "process_id",
+    "thread_id",
+    "stream_id",
+    "queue_id",
+)
+
+
+class _Record(NamedTuple):
+    name: str
+    domain: str
+    device: str
+    start: int
+    end: int
+    correlation: int
+    pid: int
+    tid: int
+    stream: int
+    queue: int
+
+
+@dataclass
+class _File:
+    path: Path
+    kind: str  # the column that holds its records' names
+    records: list[_Record] = field(default_factory=list)
+
+    def extent(self) -> tuple[int, int]:
+        starts = (record.start for record in self.records if record.start > 0)
+        return min(starts, default=0), max(record.end for record in self.records)
+
+
+def is_csv(head: bytes) -> bool:
+    """Whether a file starts like one of ROCm's tables, be it a trace or not."""
+    return bool({"start_timestamp", "beginns", "totaldurationns", "node_id"} & set(_header(head)[0]))
+
+
+def _header(head: bytes) -> tuple[list[str], str]:
+    line = next(iter(head.decode("utf-8-sig", errors="replace").splitlines()), "").replace("\0", "")
+    delimiter = max(",;\t", key=line.count)
+    return [name.strip('" ').lower() for name in line.split(delimiter)], delimiter
+
+
+def _layout(path: Path) -> tuple[str | None, str]:
+    """The kind of a file's records, if it is a trace, and its delimiter."""
+    with open_unpacked(path) as file:
+        columns, delimiter = _header(file.read(_HEADER_BYTES))
+    # A table of counters repeats each kernel, once for every counter.
+    if not {"start_timestamp", "end_timestamp"} <= set(columns) or "counter_name" in columns:
+        return None, delimiter
+    return next((kind for kind in (_CALL, _KERNEL, _COPY) if kind in columns), None), delimiter
+
+
+def traces_among(paths: Iterable[Path]) -> list[Path]:
+    tables = (path for path in paths if path.name.lower().endswith((".csv", ".csv.gz")))
+    return sorted(path for path in tables if path.is_file() and _layout(path)[0])
+
+
+def _run_of(path: Path) -> tuple[object, ...]:
+    named = _FILE_NAME.fullmatch(path.name)
+    return (path.parent, *(named.groups() if named else ()))
+
+
+def read_file(path: Path) -> Timeline:
+    if not _layout(path)[0]:
+        raise TraceError(
+            f"{path}: this table is not a rocprofv3 trace of kernels, copies, calls or markers; "
+            "pass a *_trace.csv file or its folder, or rocprof's results.json"
+        )
+    named = _FILE_NAME.fullmatch(path.name)
+    beside = (other for other in path.parent.iterdir() if named and _run_of(other) == _run_of(path))
+    out = Assembly()
+    for run in _split_runs(_load_all({path, *traces_among(beside)}, out, first=path)):
+        if any(file.path == path for file in run):
+            _add_run(out, run)
+        else:
+            out.skipped["CSV files beside it whose times are those of another run"] += len(run)
+    return out.timeline(path, "rocprofv3 (CSV)")
+
+
+def read_folder(folder: Path, paths: list[Path]) -> Timeline:
+    out = Assembly()
+    groups: defaultdict[object, list[Path]] = defaultdict(list)
+    for path in paths:
+        groups[_run_of(path)].append(path)
+    for group in groups.values():
+        runs = _split_runs(_load_all(group, out))
+        out.skipped["CSV files not joined, because their times are those of another run"] += sum(
+            map(len, runs[1:])
+        )
+        for run in runs:
+            _add_run(out, run)
+    return out.timeline(folder, "rocprofv3 (CSV)")
+
+
+def _load_all(paths: Iterable[Path], out: Assembly, first: Path | None = None) -> list[_File]:
+    """A table that is there both plain and gzipped is read once."""
+    ordered = sorted(paths, key=lambda path: (path == first, path))
+    return [_load(path, out) for path in {path.name.removesuffix(".gz"): path for path in ordered}.values()]
+
+
+def _split_runs(files: list[_File]) -> list[list[_File]]:
+    """A run that reuses a prefix overwrites only the kinds of file that it writes."""
+    runs: list[list[_File]] = []
+    reached = 0
+    extents = [(*file.extent(), file) for file in files if file.records]
+    for start, end, file in sorted(extents, key=lambda extent: extent[:2]):
+        if not runs or start > reached + _MAX_GAP_NS:
+            runs.append([])
+        runs[-1].append(file)
+        reached = max(reached, end)
+    if runs:
+        runs[0] += [file for file in files if not file.records]
+    return runs
+
+
+def _load(path: Path, out: Assembly) -> _File:
+    kind, delimiter = _layout(path)
+    file = _File(path, kind or "")
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD_CHARS))
+    with io.TextIOWrapper(open_unpacked(path), encoding="utf-8-sig", errors="replace", newline="") as text:
+        reader = csv.reader(text, delimiter=delimiter)
+        try:
+            columns = [name.strip().lower() for name in next(reader)]
+            for row in reader:
+                if len(row) >= len(columns) and any(row):
+                    file.records.append(_record(dict(zip(columns, row, strict=False)), file.kind))
+                elif any(row):
+                    out.skipped["rows that are cut short"] += 1
+        except EOFError:
+            out.skipped["rows that are cut short"] += 1
+        except (ValueError, csv.Error) as error:
+            raise TraceError(f"{path}: line {reader.line_num}: {error}") from error
+    if _looks_rounded(file.records):
+        out.skipped["rows whose times seem cut to 15 digits by a spreadsheet"] += len(file.records)
+    return file
+
+
+def _record(row: dict[str, str], kind: str) -> _Record:
+    name = row[kind]
+    agent = (
+        "agent_id" if kind != _COPY else "source_agent_id" if "DEVICE_TO" in name else "destination_agent_id"
+    )
+    numbers = [_number(row, column) for column in _NUMBERS]
+    if min(numbers[:2]) < 0:
+        raise ValueError("a timestamp is missing")
+    device = row.get(agent, "").removeprefix("Agent ")
+    return _Record(intern(name), intern(row.get("domain", "")), intern(device), *numbers)
+
+
+def _number(row: dict[str, str], column: str) -> int:
+    text = row.get(column, "").strip()
+    if text.isdecimal() and int(text) < 1 << 63:
+        return int(text)
+    if not text:
+        return NONE
+    if re.fullmatch(r"[0-9.,]+E\+?[0-9]+", text, re.I):
+        raise ValueError(
+            f"{column.title()} is {text}: a spreadsheet has rounded its digits away; "
+            "use the file as rocprofv3 wrote it"
+        )
+    raise ValueError(f"{column.title()} is {text[:40]!r}, not a whole number of up to 63 bits")
+
+
+def _looks_rounded(records: list[_Record]) -> bool:
+    times = (time for record in records for time in (record.start, record.end))
+    return len(records) > 2 and all(time >= 10**_SPREADSHEET_DIGITS and time % 10 == 0 for time in times)
+
+
+def _add_run(out: Assembly, files: list[_File]) -> None:
+    regions = [record for file in files if file.kind == _CALL for record in file.records]
+    processes = {
+        pid: Process(out, (files[0].path, pid)) for pid in {NONE, *(record.pid for record in regions)}
+    }
+    for name, domain, _, start, end, correlation, pid, tid, _, _ in regions:
+        if not domain.startswith("MARKER"):
+            processes[pid].add_call(name, pid, tid, start, end, correlation)
+        elif domain.startswith("MARKER_CORE"):
+            processes[pid].add_marker(name, name, pid, tid, start, end)
+    # Work names no process, and at most its thread.
+    owners = {record.tid: record.pid for record in regions}
+    sole = regions[0].pid if len(processes) == 2 else NONE
+    for file in files:
+        for record in file.records if file.kind != _CALL else ():
+            kind = WorkKind.COPY if file.kind == _COPY else kernel_kind(record.name)
+            device = int(record.device) if record.device.isdecimal() else record.device
+            place = (device, stream_name(record.stream, record.queue))
+            process = processes[owners.get(record.tid, sole)]
+            process.add_work(
+                kind, record.name, place, record.start, record.end, record.correlation, record.tid
+            )
