@@ -56,6 +56,7 @@ def test_a_scope_is_a_path_and_a_wait_is_not_work(tmp_path):
     events = [
         event("X", "Default/net/Cast-op1", 800, 2, 0, dur=1, args=TASK),
         event("X", "NOTIFY_WAIT", 800, 2, 1, dur=9, args={"Task Type": "NOTIFY_WAIT"}),
+        event("X", "EVENT_WAIT", 800, 2, 10, dur=9, args={"Task Type": "Other"}),
         event("X", "Iteration 1", 800, 10036, 0, dur=10, cat="Iteration Time"),
     ]
     assert work_paths(read_events(tmp_path, events)) == ["Default/net"]
@@ -64,7 +65,7 @@ def test_a_scope_is_a_path_and_a_wait_is_not_work(tmp_path):
 @pytest.mark.parametrize(
     ("name", "tasks", "launched", "labelled"),
     [
-        ("torch_npu_trace_view.json.gz", 276, 276, 0),
+        ("torch_npu_trace_view.json.gz", 276, 274, 0),
         ("msprof_timeline.json.gz", 198, 0, 139),
         ("mindspore_timeline_display.json", 112, 0, 107),
     ],

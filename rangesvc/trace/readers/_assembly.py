@@ -25,6 +25,7 @@ from rangesvc.trace._timeline import (
 )
 
 _Table = TypeVar("_Table", bound=Table)
+_Timed = TypeVar("_Timed", Slices, Work)
 
 _PROFILER_STEP = re.compile(r"(ProfilerStep)#([0-9]{1,18})")
 _BACKWARD_OPERATOR = "autograd::engine::evaluate_function"
@@ -123,14 +124,11 @@ class Assembly:
 
     def timeline(self, path: object, producer: str, is_json: bool = False) -> Timeline:
         slices, calls, work = self.slices.table(), self.calls.table(), self.work.table()
-        for table in (slices, calls, work):
-            self.skipped["events with a negative duration, taken as zero"] += int(
-                (table.end < table.start).sum()
-            )
-            np.maximum(table.end, table.start, out=table.end)
+        calls.end = np.maximum(calls.end, calls.start)  # only its start matters
+        slices, work = self._without_negative(slices), self._without_negative(work)
         last = max(int(times.max(initial=0)) for times in (slices.end, calls.end, work.end))
         slices.end[slices.unfinished == 1] = last
-        self.skipped["ranges still open when the trace ended"] += int(slices.unfinished.sum())
+        self.skipped["ranges still open, ended at the last event"] += int(slices.unfinished.sum())
         self._mark_autograd_threads(slices)
         return Timeline(
             path=str(path),
@@ -145,6 +143,11 @@ class Assembly:
             skipped=+self.skipped,
             is_json=is_json,
         )
+
+    def _without_negative(self, table: _Timed) -> _Timed:
+        negative = table.end < table.start
+        self.skipped["events with a negative duration"] += int(negative.sum())
+        return table.take(~negative) if negative.any() else table
 
     def _mark_autograd_threads(self, slices: Slices) -> None:
         backward = [index for text, index in self._names.items() if text.startswith(_BACKWARD_OPERATOR)]

@@ -17,7 +17,7 @@ from rangesvc.trace.readers._assembly import Assembly
 from rangesvc.trace.readers._database import SQLITE_MAGIC, open_database, open_unpacked
 
 _HEAD_BYTES = 4096
-_READ_ERRORS = (OSError, EOFError, zlib.error, isal_zlib.error)
+_READ_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, isal_zlib.error)
 # rocprofv3 writes to FOLDER/HOST/, and launchers add a level for each rank.
 _FOLDER_PATTERNS = ("*", "*/*", "*/*/*")
 

@@ -78,6 +78,12 @@ def read(stream: JsonStream) -> Timeline:
     return reader.out.timeline(stream.path, "Ascend", is_json=True)
 
 
+def _task_type(event: Event) -> str:
+    """Some versions give nearly every task the type `Other`, and name it after its real type."""
+    task_type = str(event.arg("Task Type"))
+    return event.name or "" if task_type == "Other" else task_type
+
+
 def _set_once(table: dict[Hashable, _Point | None], key: Hashable, point: _Point) -> None:
     """An id that two places claim, as in a file of several ranks, leads to neither."""
     table[key] = point if table.get(key, point) == point else None
@@ -124,7 +130,7 @@ class _Reader:
         """Step Trace, HCCL and Overlap Analysis all repeat the time of tasks."""
         process = self._processes.get(str(event.pid))
         if event.arg("Task Type") is not None and (process is None or _HARDWARE in process):
-            return not _SYNCHRONISATION.match(str(event.arg("Task Type")))
+            return not _SYNCHRONISATION.match(_task_type(event))
         if process is not None and _HARDWARE in process:
             return not event.cat and self._thread_names.get((event.pid, event.tid), "").startswith("Stream")
         pid, tid = str(event.pid), str(event.tid)
@@ -135,7 +141,7 @@ class _Reader:
 
     def _add_task(self, position: int, event: Event, at: _Point) -> None:
         *scope, name = str(event.arg("fullname") or event.name or "task").split("/")
-        task_type = str(event.arg("Task Type")).upper()
+        task_type = _task_type(event)
         kind = WorkKind.MEMSET if task_type.startswith("MEMSET") else WorkKind.KERNEL
         kind = WorkKind.COPY if task_type.startswith(("MEMCPY", "SDMA")) else kind
         end, label = at.time + (nanoseconds(event.dur) or 0), self.out.label(tuple(filter(None, scope)))

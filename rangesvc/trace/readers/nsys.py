@@ -28,7 +28,9 @@ _WORK = {
     WorkKind.MEMSET: ("CUPTI_ACTIVITY_KIND_MEMSET", "memKind"),
     WorkKind.GRAPH: ("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", "graphId"),
 }
-_COPY_KINDS = dict(enumerate(["HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"], start=1))
+_COPY_KINDS = dict(
+    enumerate(["HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"], start=1)
+)
 _VERSION_SUFFIX = re.compile(r"_v[0-9]{4,}$")
 # What torch.autograd.profiler.emit_nvtx appends, to operators and record_function ranges alike.
 _TORCH_SUFFIX = re.compile(r", (?:(seq)|op_id) = [0-9]+(?:, (?:op_id|sizes|input_op_ids) = .*)?$", re.DOTALL)
