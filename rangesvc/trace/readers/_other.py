@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from isal import isal_zlib
 
@@ -17,7 +17,8 @@ from rangesvc.trace.readers._assembly import Assembly
 from rangesvc.trace.readers._database import SQLITE_MAGIC, open_database, open_unpacked
 
 _HEAD_BYTES = 4096
-_READ_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, isal_zlib.error)
+# isal's stubs give its error class as an instance.
+_READ_ERRORS = (OSError, EOFError, zlib.error, cast("type[Exception]", isal_zlib.error))
 # rocprofv3 writes to FOLDER/HOST/, and launchers add a level for each rank.
 _FOLDER_PATTERNS = ("*", "*/*", "*/*/*")
 
