@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from rangesvc.cli._recording_tree import print_tree
+from rangesvc.cli import main
 
 RANGESVC = [sys.executable, "-m", "rangesvc"]
 RUN = [*RANGESVC, "run", "--"]
@@ -25,7 +25,7 @@ NESTED = """
 
 def rows(output):
     """The tree's cells by each row's indented name."""
-    lines = output.splitlines()
+    lines = output.split("\n\n")[0].splitlines()
     start = next(index for index, line in enumerate(lines) if line.startswith("range "))
     cells = [re.split(r"(?<=\S)\s{2,}", line.rstrip()) for line in lines[start + 1 :]]
     return {name: rest for name, *rest in cells}
@@ -200,12 +200,14 @@ def test_the_figures_of_a_recording_that_was_cut_short(tmp_path, capsys):
         {"ph": "X", "name": "split", "ts": 200, "dur": 5},
         {"ph": "X", "name": "split", "ts": 210, "dur": 5, "continued": True},
     ]
+    header = {"ph": "M", "name": "rangesvc", "args": {"format": "rangesvc.recording", "version": 1}}
+    events = [{**event, "pid": 1, "tid": 1} for event in (header, *events)]
     path = tmp_path / "cut.json"
     path.write_text("[\n" + "".join(json.dumps(event) + ",\n" for event in events) + '{"ph": "X", "na')
-    assert print_tree([str(path)])
+    assert main(["summary", str(path)]) == 0
     assert rows(capsys.readouterr().out) == {
-        "step": ["1", "100.00 us", "40.00 us", "100.00 us", "100.00 us"],
-        "  work": ["1", "10.00 us", "10.00 us", "10.00 us", "10.00 us"],
-        "  task": ["2", "60.00 us", "60.00 us", "30.00 us", "39.80 us"],
-        "split": ["1", "10.00 us", "10.00 us", "-", "-"],
+        "step": ["1", "100.00 us", "40.00 us", "100.00 us", "100.00 us", "100%"],
+        "  work": ["1", "10.00 us", "10.00 us", "10.00 us", "10.00 us", "10%"],
+        "  task": ["2", "60.00 us", "60.00 us", "30.00 us", "39.80 us", "60%"],
+        "split": ["1", "10.00 us", "10.00 us", "-", "-", "-"],
     }

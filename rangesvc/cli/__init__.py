@@ -17,6 +17,8 @@ from rangesvc.cli._console import UsageError, printable, tell
 _COMMANDS = {
     "run": "Run a program and print a tree of its ranges.",
     "doctor": "Find out why no ranges show up.",
+    "summary": "Print the CPU and GPU time of every range in a trace.",
+    "annotate": "Write a copy of a trace whose GPU events carry their ranges.",
 }
 
 
@@ -51,4 +53,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
         return 128 + signal.SIGPIPE
+    except OSError as error:
+        tell(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return 2
+    except ValueError as error:
+        from rangesvc.trace import TraceError  # not at the top: `run` must start without NumPy
+
+        if not isinstance(error, TraceError):
+            raise
+        tell(str(error))
+        return 2
     return code

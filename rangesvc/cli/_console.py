@@ -4,15 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 # Control codes, line separators, the codes that reorder text, and lone surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-_UNLIMITED_WIDTH = 1_000_000
 
 
 class UsageError(Exception):
@@ -29,18 +23,6 @@ def printable(text: str) -> str:
 def tell(message: str) -> None:
     """Print one line of progress or warning to stderr."""
     print(f"rangesvc: {printable(message)}", file=sys.stderr)
-
-
-def make_console() -> Console:
-    """A console on stdout that reads no markup. Pass users' text through `printable` as well."""
-    from rich.console import Console
-
-    class _Console(Console):
-        def on_broken_pipe(self) -> None:  # Rich would exit with 1, which means a failed check
-            raise BrokenPipeError
-
-    width = None if sys.stdout.isatty() else _UNLIMITED_WIDTH  # a log or a pipe gets whole lines
-    return _Console(markup=False, emoji=False, highlight=False, width=width)
 
 
 def format_duration(ns: float) -> str:

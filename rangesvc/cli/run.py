@@ -15,6 +15,7 @@ from rangesvc.cli._child import end_like_child, run_child
 from rangesvc.cli._console import UsageError, tell
 
 _MOST_FILES_NAMED = 8
+_MOST_ROWS = 200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,12 +69,9 @@ def _export_settings(backend: str | None, output: str | None) -> Settings:
 
 
 def _report(paths: list[str], settings: Settings) -> None:
-    # Imported only now: NumPy starts threads, which would take the signals meant for the program.
-    from rangesvc.cli._recording_tree import print_tree
-
     files = [path for path in paths if os.path.isfile(path)]  # a pipe cannot be read again
     try:
-        found = print_tree(files)
+        found = _print_tree(files)
         sys.stdout.flush()
     except BrokenPipeError:  # the exit code is still the program's
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -85,6 +83,27 @@ def _report(paths: list[str], settings: Settings) -> None:
             tell(f"recorded {names}. Open in https://ui.perfetto.dev")
         elif files == paths:
             tell(f"no range was recorded. {_advice(settings, recorder_ran=bool(paths))}.")
+
+
+def _print_tree(files: list[str]) -> bool:
+    """Print one tree for all the recordings. Return False if they hold no range."""
+    # Imported only now: NumPy starts threads, which would take the signals meant for the program.
+    from rangesvc.cli._summary_table import print_tree
+    from rangesvc.trace import TraceError
+    from rangesvc.trace._attribution import Attribution, attribute
+    from rangesvc.trace._merge import summarise_files
+    from rangesvc.trace.readers import read
+
+    def load(path: str) -> Attribution | None:
+        try:
+            return attribute(read(path))
+        except (TraceError, OSError) as error:  # the exit code is still the program's
+            tell(f"left out of the tree: {error}")
+            return None
+
+    summary = summarise_files(files, load, kernels=0)
+    print_tree(summary, most_rows=_MOST_ROWS)
+    return bool(summary.ranges)
 
 
 def _advice(settings: Settings, recorder_ran: bool) -> str:

@@ -1,0 +1,54 @@
+"""What the commands that read traces have in common."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rangesvc.cli._console import printable, tell
+from rangesvc.trace._attribution import Attribution, attribute
+from rangesvc.trace.readers import read
+
+_QUIET_SECONDS = 0.5
+_LONGEST_NAME = 40
+_CLEAR_LINE = "\r\x1b[K"
+
+
+def add_range_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--modules", action="store_true", help="count nn.Module events as ranges")
+    parser.add_argument("--ops", action="store_true", help="count operators as ranges")
+
+
+@contextmanager
+def show_progress(verb: str, path: str) -> Iterator[Callable[[int, int], None] | None]:
+    """Give a `progress(done, total)` that keeps one line on a terminal, once the work proves long."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    label = f"{verb} {printable(os.path.basename(path))[:_LONGEST_NAME]}"
+    quiet_until = time.monotonic() + _QUIET_SECONDS
+
+    def progress(done: int, total: int) -> None:
+        if time.monotonic() > quiet_until:
+            percent = min(100 * done // max(total, 1), 100)
+            print(f"{_CLEAR_LINE}{label}: {percent}%", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield progress
+    finally:
+        if time.monotonic() > quiet_until:
+            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+
+
+def load_attribution(path: str, options: argparse.Namespace) -> Attribution:
+    """Read and attribute a trace, and warn of the records that were skipped or mended."""
+    with show_progress("reading", path) as progress:
+        timeline = read(path, progress=progress)
+        attribution = attribute(timeline, modules=options.modules, ops=options.ops)
+    for cause, count in timeline.skipped.items():
+        tell(f"{path}: {cause}: {count:,}")
+    return attribution

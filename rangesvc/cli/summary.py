@@ -1,0 +1,92 @@
+"""`rangesvc summary`: the CPU and GPU time of every range in one or more traces."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable
+
+import msgspec
+
+from rangesvc.cli._console import UsageError, format_duration, tell
+from rangesvc.cli._traces import add_range_options, load_attribution
+from rangesvc.trace._merge import arrange, summarise_files
+from rangesvc.trace._summary import TOP_KERNELS, Range, Summary
+
+_ORDERS: dict[str, Callable[[Range], int | str] | None] = {
+    "start": None,
+    "name": lambda row: row.path[-1],
+    "count": lambda row: -row.count,
+    "cpu": lambda row: -row.cpu_ns,
+    "cpu-self": lambda row: -row.cpu_self_ns,
+    "gpu": lambda row: -row.gpu_ns,
+    "gpu-self": lambda row: -row.gpu_self_ns,
+    "busy": lambda row: -row.gpu_busy_ns,
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("traces", nargs="+", metavar="TRACE", help="a profiler's trace or a recording; several add up")
+    add_range_options(parser)
+    add("--by-step", action="store_true", help="show each step apart")
+    add("--kernels", type=_at_least(0), metavar="N", help="show the top N kernels under each range")
+    add("--depth", type=_at_least(1), metavar="N", help="show N levels of the tree")
+    add("--sort", choices=_ORDERS, default="start", help="the order of siblings (default: start)")
+    add("--percentiles", action="store_true", help="show p50 and p99 of CPU time beside GPU time too")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON alone")
+    formats.add_argument("--csv", action="store_true", help="print CSV alone")
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be {least} or more")
+        return int(text)
+
+    return number
+
+
+def execute(options: argparse.Namespace) -> int:
+    if options.by_step and options.kernels and not options.json:
+        raise UsageError("--kernels adds up over all steps, so it does not go with --by-step")
+    kernels = TOP_KERNELS * options.json if options.kernels is None else options.kernels
+    summary = summarise_files(options.traces, lambda path: load_attribution(path, options), kernels)
+    summary.ranges = arrange(summary.ranges, _ORDERS[options.sort], options.depth)
+    _print(summary, options)
+    sys.stdout.flush()  # warnings come last, where a long table cannot scroll them away
+    _warn(summary, options)
+    return 0
+
+
+def _print(summary: Summary, options: argparse.Namespace) -> None:
+    if options.json:
+        sys.stdout.buffer.write(msgspec.json.encode(summary) + b"\n")
+        return
+    # Imported only now, to keep Rich out of the start-up of --json.
+    from rangesvc.cli._summary_csv import print_csv
+    from rangesvc.cli._summary_table import print_steps, print_tree
+
+    if options.csv:
+        print_csv(summary, options.by_step)
+    elif options.by_step and summary.steps:
+        print_steps(summary)
+    else:
+        print_tree(summary, percentiles=options.percentiles)
+
+
+def _warn(summary: Summary, options: argparse.Namespace) -> None:
+    for flag in summary.warnings:
+        time = f" ({format_duration(flag.ns)})" if flag.ns else ""
+        tell(f"{summary.sources[flag.source].path}: {flag.message}: {flag.events:,}{time}")
+    if not summary.ranges:
+        others = "" if options.modules and options.ops else ", or try --modules or --ops"
+        tell(f'no ranges in the trace. Put `with rangesvc.annotate("name"):` round your code{others}')
+    elif options.by_step and not summary.steps:
+        tell("no steps in the trace. Loop over rangesvc.steps(loader), or call the torch profiler's step()")
+    if not summary.gpu.events:
+        tell(
+            "no GPU work in the trace. To record it, use torch.profiler with ProfilerActivity.CUDA, "
+            "`nsys profile -t cuda,nvtx` or `rocprofv3 --runtime-trace`"
+        )

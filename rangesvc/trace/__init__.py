@@ -1,0 +1,29 @@
+"""Read a profiler's trace, and find the GPU time of every range."""
+
+from __future__ import annotations
+
+import os
+
+from rangesvc.trace._attribution import attribute
+from rangesvc.trace._summarise import summarise
+from rangesvc.trace._summary import TOP_KERNELS, Summary
+from rangesvc.trace._timeline import Timeline, TraceError
+from rangesvc.trace.readers import read
+
+__all__ = ["Summary", "Trace", "TraceError", "load"]
+
+
+class Trace:
+    """A trace that `load` has read."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+
+    def summary(self, modules: bool = False, ops: bool = False, *, kernels: int = TOP_KERNELS) -> Summary:
+        """What `rangesvc summary --json` prints. The arguments are that command's options."""
+        return summarise(attribute(self._timeline, modules=modules, ops=ops), kernels)
+
+
+def load(path: str | os.PathLike[str]) -> Trace:
+    """Read a trace in any format that `rangesvc summary` takes, or raise `TraceError`."""
+    return Trace(read(os.fspath(path)))
