@@ -2,9 +2,9 @@
 
 import argparse
 
-from benchmarks import harness, memory, ranges, throughput
+from benchmarks import harness, memory, ranges, throughput, traces
 
-BENCHMARKS = {"ranges": ranges, "throughput": throughput, "memory": memory}
+BENCHMARKS = {"ranges": ranges, "throughput": throughput, "memory": memory, "traces": traces}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}")

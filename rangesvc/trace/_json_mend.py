@@ -35,6 +35,15 @@ def is_valid(data: bytes) -> bool:
     return is_utf8(data)
 
 
+def is_beginning(data: bytes) -> bool:
+    """Whether more text could make it valid."""
+    try:
+        _VALIDATOR.decode(data)
+    except msgspec.DecodeError as error:
+        return "truncated" in str(error) and is_utf8(data)
+    return False
+
+
 def is_utf8(data: bytes) -> bool:
     """msgspec checks the encoding only of the strings that it is asked for."""
     try:

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from rangesvc.trace import _json_source
-from rangesvc.trace._json_mend import EVENT_KEY, is_utf8, is_valid, mend
+from rangesvc.trace._json_mend import EVENT_KEY, is_beginning, is_utf8, is_valid, mend
 from rangesvc.trace._json_source import Progress
 from rangesvc.trace._timeline import TraceError
 
@@ -25,6 +25,7 @@ MAX_TOP_LEVEL_BYTES = 256 << 20
 
 CUT_EVENT = "events cut off by the end of the file"
 MENDED_EVENT = "events with invalid JSON text, mended"
+MENDED_TOP_LEVEL = "top-level keys with invalid JSON text, mended"
 BROKEN_EVENT = "events with invalid JSON text, left out"
 
 #: How much text must follow a fault before it is taken for damage rather than the end of the buffer.
@@ -136,7 +137,7 @@ class _Pass:
             self.skipped["missing ] at the end of the file, supplied"] += 1
             return closing
         if mended := mend((opening + tail).decode("latin-1")):
-            self.skipped["top-level keys with invalid JSON text, mended"] += 1
+            self.skipped[MENDED_TOP_LEVEL] += 1
             return mended[len(opening) :]
         self.skipped["end of the file cut short or invalid"] += 1
         ends = [match.start() for match in islice(re.finditer(rb"[,}]|\Z", tail), _TRIES * 8)]
@@ -152,9 +153,11 @@ class _Pass:
             raise TraceError(f"{self._name}: not a trace: neither UTF-8 JSON nor another known format")
         for match in islice(_EVENTS_KEY.finditer(self._buffer), _TRIES):
             head = self._buffer[: match.end()]
-            if mended := mend(head.decode("latin-1") + "]}"):
-                if mended[:-2] != head:
-                    self.skipped["top-level keys with invalid JSON text, mended"] += 1
+            if is_valid(head + b"]}"):
+                return head, match.end()
+            # A sound beginning that `]}` does not close has the key at a deeper level.
+            if not is_beginning(head) and (mended := mend(head.decode("latin-1") + "]}")):
+                self.skipped[MENDED_TOP_LEVEL] += 1
                 return mended[:-2], match.end()
         return None
 
@@ -249,7 +252,7 @@ class _Walk:
                     return event, end
         if not self._at_end and end + _LOOKAHEAD > len(self._text):
             return None
-        return self._mended(start, end) or self._left_out(start)
+        return self._mended(start, end) or self._left_out(start, end)
 
     def _mended(self, start: int, fault: int) -> tuple[bytes, int] | None:
         for match in islice(_EVENT_END.finditer(self._text, max(start, fault - 1)), _TRIES):
@@ -258,13 +261,15 @@ class _Walk:
                 return event, match.end()
         return None
 
-    def _left_out(self, start: int) -> tuple[bytes, int] | None:
-        if following := _EVENT_START.search(self._text, start):
+    def _left_out(self, start: int, fault: int) -> tuple[bytes, int] | None:
+        # An object that opens well before the fault is part of this event.
+        starts = (match for match in _EVENT_START.finditer(self._text, start) if match.end() + 2 >= fault)
+        if following := next(starts, None):
             self._skipped[BROKEN_EVENT] += 1
             return b"", following.start() + 1
         if not self._at_end:
             return None
-        for match in islice(_ARRAY_END.finditer(self._text, start), _TRIES):
+        for match in islice(_ARRAY_END.finditer(self._text, fault), _TRIES):
             tail = self._buffer[match.start() :]
             closes = self._text[start : match.start()].rstrip().endswith("}")
             if closes and (is_valid(b"[" + tail) or is_valid(b'{"":[' + tail)):

@@ -95,7 +95,8 @@ def _fitting(timeline: Timeline, evidence: Evidence, launch: Column) -> NDArray[
     ours, theirs = evidence.work["external_id"], evidence.calls["external_id"][np.maximum(launch, 0)]
     agree = (ours == theirs) | (ours <= 0) | (theirs <= 0)
     fitting: NDArray[np.bool_] = (launch >= 0) & agree & launches[timeline.calls.name[np.maximum(launch, 0)]]
-    return fitting | (launch == _AMBIGUOUS)
+    fitting |= launch == _AMBIGUOUS
+    return fitting
 
 
 def _by_position(evidence: Evidence, groups: list[Column], certain: Column) -> Column:

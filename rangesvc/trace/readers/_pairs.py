@@ -104,10 +104,15 @@ class Pairs:
                 if stack and stack[-1][2] == thread:
                     parent_of[row] = stack[-1][0]
                 stack.append((row, name, thread))
-            elif stack and (self._kind == SliceKind.RANGE or name == nameless):
-                end_of[stack.pop()[0]] = row
-            elif (depth := _innermost(stack, name, thread)) is not None:
-                end_of[stack.pop(depth)[0]] = row
+            elif stack:
+                depth = -1 if name == nameless else _innermost(stack, name, thread)
+                if self._kind == SliceKind.RANGE:
+                    # An `E` need not repeat its name. If it names an outer range, the inner lost their ends.
+                    depth = -1 if depth is None else depth
+                    end_of[stack[depth][0]] = row
+                    del stack[depth:]
+                elif depth is not None:
+                    end_of[stack.pop(depth)[0]] = row
         return end_of, parent_of
 
     def _in_order(self) -> Iterator[tuple[int, ...]]:

@@ -33,9 +33,7 @@ def _plain_decimals(joined: bytes) -> Column | None:
     has_point = is_point[ends - 1]
     decimals = lengths[ends] * has_point
     digits = lengths[ends] + lengths[ends - 1] * has_point
-    if digits.min() == 0 or (digits - np.minimum(decimals, 3)).max() > _MAX_DIGITS:
-        return None
-    if digits.max() > _MAX_DIGITS + 1:
+    if digits.min() == 0 or digits.max() > _MAX_DIGITS + 1:
         return None
     values = np.fromstring(joined[:-1].replace(b".", b""), np.int64, sep=",")
     scale, divisor = _POWERS[np.maximum(3 - decimals, 0)], _POWERS[np.maximum(decimals - 3, 0)]

@@ -11,7 +11,8 @@ from rangesvc.trace.readers._builder import Builder
 from rangesvc.trace.readers._events import Event
 from rangesvc.trace.readers._pairs import ASYNC_PHASES, NESTED_PHASES, Pairs
 
-_OUR_CATEGORIES = ("rangesvc", "rangesvc.flow")
+#: What we add to a trace ourselves, and Kineto's arrows to the GPU, which repeat its correlation ids.
+_PASSED_OVER = ("rangesvc", "rangesvc.flow", "ac2g")
 
 
 def read(stream: JsonStream) -> Timeline:
@@ -31,28 +32,34 @@ class _Reader:
 
     def add(self, batch: Batch) -> None:
         events = batch.events
-        complete: dict[object, list[int]] = defaultdict(list)
-        others: list[Event] = []
-        for index, event in enumerate(events):
-            if event is None:
-                self._builder.skip("events with a field of the wrong type")
-            elif event.ph == "X":
-                complete[event.cat].append(index)
-            elif event.cat != "ac2g" and event.cat not in _OUR_CATEGORIES:
-                others.append(event)
         self._has_entries = True
         self._has_events = self._has_events or any(event and event.ph for event in events)
-        plain: list[int] = []
-        for category, rows in complete.items():
-            if category in kineto.CATEGORIES:
-                self._kineto.add(str(category), [events[row] for row in rows], batch.first, rows)
-            elif category not in _OUR_CATEGORIES:
-                plain += rows
-        if plain:
-            self._kineto.add_ranges([events[row] for row in sorted(plain)])
-        self._add_others(others)
+        rest: list[int] = []
+        for category, rows in self._rows_by_category(events).items():
+            if category == "python_function":
+                self._kineto.add_functions(map(events.__getitem__, rows))
+            elif category in kineto.CATEGORIES:
+                complete = [row for row in rows if events[row].ph == "X"]
+                if len(complete) < len(rows):
+                    rest += set(rows).difference(complete)
+                if complete:
+                    self._kineto.add(str(category), [events[row] for row in complete], batch.first, complete)
+            elif category not in _PASSED_OVER:
+                rest += rows
+        self._add_others([events[row] for row in sorted(rest)])
+
+    def _rows_by_category(self, events: list[Event | None]) -> dict[object, list[int]]:
+        rows: dict[object, list[int]] = defaultdict(list)
+        for row, event in enumerate(events):
+            if event is None:
+                self._builder.skip("events with a field of the wrong type")
+            else:
+                rows[event.cat].append(row)
+        return rows
 
     def _add_others(self, events: list[Event]) -> None:
+        if complete := [event for event in events if event.ph == "X"]:
+            self._kineto.add_ranges(complete)
         self._builder.add_metadata([event for event in events if event.ph == "M"])
         self._kineto.autograd.add_flows([event for event in events if event.cat in kineto.BACKWARD_FLOWS])
         for pairs, phases in ((self._nested, NESTED_PHASES), (self._spans, ASYNC_PHASES)):

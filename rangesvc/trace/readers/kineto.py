@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
 
 from rangesvc.trace._json_stream import JsonStream
-from rangesvc.trace._timeline import NONE, Calls, Column, SliceKind, Slices, Timeline, Work, WorkKind
+from rangesvc.trace._timeline import NONE, Calls, Column, SliceKind, Timeline, Work, WorkKind
 from rangesvc.trace.readers._autograd import BACKWARD_OPERATOR, Autograd
 from rangesvc.trace.readers._builder import Builder, Columns, column
 from rangesvc.trace.readers._events import ArgsDecoder, Event
@@ -32,8 +33,7 @@ _NEITHER_RANGE_NOR_WORK = {"cuda_sync", "cuda_event", "gpu_user_annotation", "cu
 #: Kineto's own activity. Another producer may use these words for ranges.
 _PROFILER = {"Trace", "overhead"}
 
-CATEGORIES = {*_WORK, *_CALLS, *_OPERATORS, *_NEITHER_RANGE_NOR_WORK, *_PROFILER}
-CATEGORIES |= {"user_annotation", "python_function"}
+CATEGORIES = {*_WORK, *_CALLS, *_OPERATORS, *_NEITHER_RANGE_NOR_WORK, *_PROFILER, "user_annotation"}
 BACKWARD_FLOWS = ("fwdbwd", "forward_backward")
 
 _BOOKKEEPING = {
@@ -84,8 +84,6 @@ class Kineto:
             self._add_slices(events, SliceKind.OPERATOR)
         elif category == "user_annotation":
             self.add_ranges(events)
-        elif category == "python_function":
-            self._add_modules([event for event in events if str(event.name).startswith(_MODULE_PREFIX)])
 
     def add_ranges(self, events: list[Event]) -> None:
         self._add_slices(events, SliceKind.RANGE, args=self._builder.args_column(events, own_args))
@@ -94,10 +92,14 @@ class Kineto:
         if not self._categories:
             self._profiler_events += events
 
-    def _add_modules(self, events: list[Event]) -> None:
-        for event in events:
+    def add_functions(self, events: Iterable[Event]) -> None:
+        """Of Python's calls, which can be most of a file, only those of modules are kept."""
+        self._categories.add("python_function")
+        named = [event for event in events if _MODULE_PREFIX in f"{event.name}"]
+        modules = [event for event in named if str(event.name).startswith(_MODULE_PREFIX)]
+        for event in modules:
             event.name = str(event.name).removeprefix(_MODULE_PREFIX)
-        self._add_slices(events, SliceKind.MODULE)
+        self._add_slices(modules, SliceKind.MODULE)
 
     def _add_slices(self, events: list[Event], kind: SliceKind, **columns: Column) -> None:
         if events:
@@ -136,11 +138,11 @@ class Kineto:
         is_kineto = bool(self._categories) or "schemaVersion" in stream.top_level
         if not is_kineto:
             self.add_ranges(self._profiler_events)
-        self._builder.names["ProfilerStep"]
+        step_name = self._builder.names["ProfilerStep"]
         timeline = self._builder.timeline(stream.path, "kineto" if is_kineto else "chrome")
         if "user_annotation" not in self._categories:
             _find_annotations(timeline, "Operator" in self._categories)
-        _number_steps(timeline)
+        _number_steps(timeline, step_name)
         self.autograd.mark_threads(timeline)
         timeline.calls = Calls(**{name: self._calls[name] for name in ("name", "thread", "start", "end")})
         work_columns = ("kind", "name", "stream", "start", "end", "correlation", "event")
@@ -181,13 +183,13 @@ def _find_annotations(timeline: Timeline, is_2021: bool) -> None:
         slices.kind = np.where(found, SliceKind.RANGE, slices.kind)
 
 
-def _number_steps(timeline: Timeline) -> None:
-    slices: Slices = timeline.slices
+def _number_steps(timeline: Timeline, step_name: int) -> None:
+    slices = timeline.slices
     step_of = column(int(match[1]) if (match := _STEP.fullmatch(name)) else NONE for name in timeline.names)
     if (step_of != NONE).any():
         slices.step = step_of[slices.name]
         is_step = slices.step != NONE
-        slices.name[is_step] = timeline.names.index("ProfilerStep")
+        slices.name[is_step] = step_name
         slices.kind = np.where(is_step & (slices.kind == SliceKind.OPERATOR), SliceKind.RANGE, slices.kind)
 
 
