@@ -8,8 +8,9 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rangesvc.trace._intervals import rows_by_value, union_by_group
+from rangesvc.trace._intervals import covers, rows_by_value, union_by_group
 from rangesvc.trace._nesting import OUTSIDE, PROFILER_STEP, Contexts, Nesting
 from rangesvc.trace._paths import ROOT, PathTree
 from rangesvc.trace._timeline import NONE, Column, Label, SliceKind, Timeline
@@ -22,6 +23,7 @@ class Reason(IntEnum):
     OUTSIDE_RANGES = 1
     UNRELATED_SPANS = 2
     UNKNOWN_CALLER = 3
+    ENGINE_CALLBACK = 4
 
 
 #: Each reason's key in a summary, and what the user can do about it.
@@ -38,6 +40,10 @@ REASONS = {
     Reason.UNKNOWN_CALLER: (
         "launched by autograd for an unknown thread",
         "mark the steps with rangesvc.steps(), so that the thread that calls backward() is known",
+    ),
+    Reason.ENGINE_CALLBACK: (
+        "launched by autograd outside any backward operator",
+        "use --ops, which names callbacks such as DDP's copies to the gradients",
     ),
 }
 
@@ -110,6 +116,9 @@ def attribute(timeline: Timeline, *, modules: bool = False, ops: bool = False) -
         context, ambiguous = open_at(thread, calls.start[rows])
         if thread in callers:
             outer, outer_ambiguous = open_at(callers[thread], calls.start[rows])
+            callback = (context == OUTSIDE) & _in_engine_callback(timeline, thread, calls.start[rows])
+            outer[callback] = OUTSIDE
+            call_reason[rows[callback]] = Reason.ENGINE_CALLBACK
             context, ambiguous = _graft(contexts, outer, context), ambiguous | outer_ambiguous
             if callers[thread] == NONE:
                 call_reason[rows] = Reason.UNKNOWN_CALLER
@@ -222,6 +231,19 @@ def _autograd_callers(timeline: Timeline, steps: Column) -> dict[int, int]:
     }
     # On a CPU, backward runs on the thread that called it.
     return {thread: caller for thread, caller in callers.items() if caller != thread}
+
+
+def _in_engine_callback(timeline: Timeline, thread: int, times: Column) -> NDArray[np.bool_]:
+    """Whether an autograd thread was running an operator that no node of the backward graph encloses."""
+    slices = timeline.slices
+    operators = np.flatnonzero((slices.thread == thread) & (slices.kind == SliceKind.OPERATOR))
+    is_node = np.array([name.startswith("autograd::engine::") for name in timeline.names], dtype=bool)
+    nodes = operators[is_node[slices.name[operators]]]
+    if not len(nodes):
+        return np.zeros(len(times), dtype=bool)
+    in_operator = covers(slices.start[operators], slices.end[operators], times)
+    in_node = covers(slices.start[nodes], slices.end[nodes], times)
+    return in_operator & ~in_node & (times > slices.start[nodes].min())
 
 
 def _steps_at(timeline: Timeline, steps: Column, threads: Column, times: Column) -> Column:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rangesvc.trace._timeline import Column
 
@@ -28,6 +29,13 @@ def union_by_group(group: Column, start: Column, end: Column, groups: int) -> Co
     follows = np.flatnonzero(group[1:] == group[:-1])
     covered_from[follows + 1] = np.maximum(start[follows + 1], reach[follows])
     return sum_by_group(group, np.maximum(end - covered_from, 0), groups)
+
+
+def covers(starts: Column, ends: Column, times: Column) -> NDArray[np.bool_]:
+    """Whether each time lies in one of the intervals, their ends included."""
+    begun = np.searchsorted(np.sort(starts), times, side="right")
+    inside: NDArray[np.bool_] = begun > np.searchsorted(np.sort(ends), times, side="left")
+    return inside
 
 
 def rows_by_value(values: Column) -> Iterator[tuple[int, Column]]:
