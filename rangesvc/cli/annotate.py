@@ -96,10 +96,10 @@ def _warn(attribution: Attribution, outcome: Outcome, options: argparse.Namespac
         tell(f"{trace}: no GPU work was launched in a range; annotate the code, or try --modules or --ops")
     if outcome.refused:
         tell(f"{trace}: GPU events left alone because their args are not an object: {outcome.refused:,}")
-    if outcome.tangled and options.untangle:
-        tell(f"{trace}: slices that partly overlap on a stream, moved to another lane: {outcome.tangled:,}")
-    elif outcome.tangled:
-        tell(
-            f"{trace}: Perfetto drops slices that partly overlap on a stream, {outcome.tangled:,} here; "
-            "--untangle moves them to a second lane"
+    if outcome.untangled:
+        tell(f"{trace}: slices that partly overlap, which Perfetto now shows: {outcome.untangled:,}")
+    if outcome.tangled:
+        remedy = (
+            "moving these could change a summary" if options.untangle else "--untangle adds a lane for them"
         )
+        tell(f"{trace}: Perfetto drops slices that partly overlap, {outcome.tangled:,} here; {remedy}")

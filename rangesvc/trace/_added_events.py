@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, count
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from rangesvc.trace._attribution import Attribution
 from rangesvc.trace._intervals import rows_by_value
 from rangesvc.trace._lanes import LaneSlice, has_real_start, lane_slices
-from rangesvc.trace._perfetto import Clock, Track, dropped, seen_ns
+from rangesvc.trace._perfetto import Clock, Entry, Track, dropped, seen_ns
 from rangesvc.trace._survey import ADDED, EventHead, Survey, is_flow
 from rangesvc.trace._timeline import NONE, SliceKind
 
@@ -40,20 +39,38 @@ class Layout:
         self._survey = survey
         self._taken = {(str(pid), str(tid)) for pid, tid in survey.tracks}
         self.range_lanes = {stream: self._take(stream, above=True) for stream in survey.streams}
+        #: The slices that Perfetto will drop from each track.
+        self.lost = {track: survey.tangled(track) for track in survey.slice_tracks()}
         self._overflow_lanes: list[tuple[Track, Track]] = []
         self._moved_slices: dict[int, int] = {}
         self._moved_starts: dict[tuple[Track, int | None], int] = {}
 
+    def count_lost(self) -> int:
+        return sum(map(len, self.lost.values()))
+
     def untangle(self) -> None:
-        """Give the slices that Perfetto would drop as many further lanes as they need."""
-        for stream in self._survey.streams:
-            left = self._survey.tangled(stream)
-            while left:
-                lane = self._take(stream, above=False)
-                self._overflow_lanes.append((stream, lane))
-                for start, _, position in left:
-                    self._moved_slices[position] = self._moved_starts[stream, start] = lane[1]
-                left = dropped(left)
+        """Move slices to as many further lanes as they need.
+
+        A range that left its thread would lose its launches, so there the Python calls that it crosses move.
+        """
+        survey = self._survey
+        for track in [track for track, lost in self.lost.items() if lost]:
+            if track in survey.streams:
+                self._move(track, self.lost.pop(track))
+            else:
+                lost = survey.tangled(track, survey.python_calls)
+                self._move(track, [entry for entry in lost if entry[2] in survey.python_calls])
+                self.lost[track] = [entry for entry in lost if entry[2] not in survey.python_calls]
+
+    def _move(self, track: Track, entries: list[Entry]) -> None:
+        while entries:
+            lane = self._take(track, above=False)
+            self._overflow_lanes.append((track, lane))
+            for start, _, position in entries:
+                self._moved_slices[position] = lane[1]
+                if track in self._survey.streams:
+                    self._moved_starts[track, start] = lane[1]
+            entries = dropped(entries)
 
     def new_tid(self, position: int, event: EventHead) -> int | None:
         """Where an event moves to, if it is a tangled slice or the end of an arrow on one."""
@@ -66,8 +83,8 @@ class Layout:
             yield from self.metadata(stream, lane, "overlapping", 0)
 
     def metadata(self, stream: Track, lane: Track, purpose: str, shift: int) -> Iterator[Event]:
-        tid = stream[1]
-        name = f"stream {tid}" if str(tid).isdecimal() else tid
+        tid, noun = stream[1], "stream" if stream in self._survey.streams else "thread"
+        name = f"{noun} {tid}" if str(tid).isdecimal() else tid
         index = self._survey.sort_index.get(stream, 0) + shift
         yield _event("M", "thread_name", lane, args={"name": f"{name} {purpose}"})
         yield _event("M", "thread_sort_index", lane, args={"sort_index": index})
@@ -91,7 +108,7 @@ class _Arrows:
     bind to another slice is left out.
     """
 
-    def __init__(self, attribution: Attribution, survey: Survey, clock: Clock) -> None:
+    def __init__(self, attribution: Attribution, survey: Survey, layout: Layout, clock: Clock) -> None:
         self._slices = attribution.timeline.slices
         self._clock = clock
         self._ids = survey.free_flow_ids()
@@ -100,7 +117,8 @@ class _Arrows:
             track if track in survey.tracks else spelled.get((str(track[0]), str(track[1])))
             for track in ((thread.pid, thread.tid) for thread in attribution.timeline.threads)
         ]
-        self._sources = _arrow_sources(attribution, clock)
+        self._sources = _arrow_sources(attribution)
+        self._lost = {(track, entry[0]) for track, lost in layout.lost.items() for entry in lost}
 
     def for_lane(self, lane: list[LaneSlice], track: Track) -> Iterator[Event]:
         clock = self._clock
@@ -115,14 +133,14 @@ class _Arrows:
 
     def _arrow(self, piece: LaneSlice, lane: Track, arrival: int, **binding: str) -> Iterator[Event]:
         source, departure = self._tracks[self._slices.thread[piece.row]], self._slices.start.item(piece.row)
-        if source is not None and departure <= arrival:
+        if source and departure <= arrival and (source, self._clock.seen(departure)) not in self._lost:
             number = next(self._ids)
             yield _event("s", piece.name, source, ts=self._clock.time(departure), id=number)
             yield _event("f", piece.name, lane, ts=self._clock.time(arrival), id=number, **binding)
 
 
-def _arrow_sources(attribution: Attribution, clock: Clock) -> set[int]:
-    """The ranges that Perfetto shows on their thread, with nothing inside that begins when they do."""
+def _arrow_sources(attribution: Attribution) -> set[int]:
+    """The ranges that nest on their thread, with nothing inside that begins when they do."""
     slices, calls = attribution.timeline.slices, attribution.timeline.calls
     nested = np.flatnonzero(slices.kind != SliceKind.SPAN)
     thread = np.append(slices.thread[nested], calls.thread)
@@ -132,20 +150,14 @@ def _arrow_sources(attribution: Attribution, clock: Clock) -> set[int]:
         np.append((np.diff(start[order]) != 0) | (np.diff(thread[order]) != 0), True)[: len(order)]
     ]
     rows = nested[innermost[innermost < len(nested)]]
-    sources = set(rows[attribution.slice_context[rows] != NONE].tolist())
-    ranges = nested[attribution.slice_context[nested] != NONE]
-    by_thread = defaultdict(list)
-    columns = (slices.thread[ranges], slices.start[ranges], slices.end[ranges], ranges)
-    for owner, begin, finish, row in zip(*(column.tolist() for column in columns), strict=True):
-        by_thread[owner].append((clock.seen(begin), begin - finish, row))
-    return sources - {row for entries in by_thread.values() for _, _, row in dropped(entries)}
+    return set(rows[attribution.slice_context[rows] != NONE].tolist())
 
 
 def added_events(attribution: Attribution, survey: Survey, layout: Layout, clock: Clock) -> Iterator[Event]:
     yield from layout.overflow_metadata()
     if not survey.streams:
         return
-    arrows = _Arrows(attribution, survey, clock)
+    arrows = _Arrows(attribution, survey, layout, clock)
     streams = list(survey.streams)
     rows = has_real_start(attribution, clock)
     steps = attribution.timeline.slices.step

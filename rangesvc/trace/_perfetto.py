@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
+from rangesvc.trace._timeline import NONE, Column
+
+#: A slice on a track: its start, its negated duration (so that parents sort first) and its position.
+Entry = tuple[int, int, int]
 Track = tuple[Any, Any]  # a pid and a tid, spelled as in the file
 
 
@@ -15,23 +21,49 @@ def seen_ns(microseconds: Any) -> int | None:
     if type(microseconds) is int:
         return microseconds * 1000
     try:
-        return round(float(microseconds) * 1000)
+        return _through_double(float(microseconds))
     except (TypeError, ValueError, OverflowError):
         return None
 
 
-def dropped(slices: Iterable[tuple[int, int, int]]) -> list[tuple[int, int, int]]:
-    """Of one track's slices, each a start, a negated duration and an id, those that Perfetto drops."""
-    lost, ends = [], list[int]()
-    for entry in sorted(slices):
+def _through_double(microseconds: float) -> int:
+    return int(microseconds) * 1000 if microseconds.is_integer() else round(microseconds * 1000)
+
+
+def seen_column(values: list[Any]) -> Column:
+    """`seen_ns` of each value, or NONE where there is no usable one."""
+    try:
+        times = np.array(values, dtype=np.float64)
+    except (ValueError, OverflowError):
+        times = np.array(
+            [ns / 1000 if (ns := seen_ns(v)) is not None and ns < 2**62 else -1.0 for v in values]
+        )
+    usable = (times >= 0) & (times < 2**62 / 1000)
+    times[~usable] = 0
+    whole = times.astype(np.int64)
+    return np.where(
+        usable, np.where(whole == times, whole * 1000, np.rint(times * 1000).astype(np.int64)), NONE
+    )
+
+
+def dropped(entries: Iterable[Entry], yielding: Container[int] = ()) -> list[Entry]:
+    """Of one track's sorted slices, those that Perfetto drops.
+
+    A slice whose position is in `yielding` is taken out rather than let it cause a drop.
+    """
+    lost: list[Entry] = []
+    stack: list[tuple[int, Entry]] = []
+    for entry in entries:
         start, end = entry[0], entry[0] - entry[1]
-        while ends and ends[-1] <= start:
-            ends.pop()
-        if ends and end > ends[-1]:
+        while stack and stack[-1][0] <= start:
+            stack.pop()
+        while stack and end > stack[-1][0] and stack[-1][1][2] in yielding:
+            lost.append(stack.pop()[1])
+        if stack and end > stack[-1][0]:
             lost.append(entry)
         else:
-            ends.append(end)
-    return lost
+            stack.append((end, entry))
+    return sorted(lost)
 
 
 @dataclass(frozen=True)
@@ -63,6 +95,4 @@ class Clock:
 
     def seen(self, ns: int) -> int:
         """Where Perfetto puts this time. With a fraction, an epoch time moves by up to a quarter of a us."""
-        ns -= self.origin
-        whole = not (self.decimals or self.quoted or ns % 1000)
-        return ns if whole else round(ns / 1000 * 1000)
+        return _through_double((ns - self.origin) / 1000)

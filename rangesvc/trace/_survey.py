@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
-from typing import Any
 
 import msgspec
+import numpy as np
 
-from rangesvc.trace._perfetto import Track, dropped, seen_ns
-from rangesvc.trace._timeline import Timeline
+from rangesvc.trace._intervals import rows_by_value
+from rangesvc.trace._perfetto import Entry, Track, dropped, seen_column
+from rangesvc.trace._timeline import NONE, Column, Timeline
 
 #: A top-level key, true on every event that we add. A user's own events can have our category.
 ADDED = "rangesvc_added"
@@ -28,6 +29,7 @@ _Scalar = int | float | str | None
 
 class EventHead(msgspec.Struct, gc=False):
     ph: _Scalar = None
+    cat: _Scalar = None
     pid: _Scalar = None
     tid: _Scalar = None
     ts: _Scalar = None
@@ -52,22 +54,27 @@ class Survey:
         #: The tracks that hold GPU work, numbered in the file's order, and each piece of work's number.
         self.streams: dict[Track, int] = {}
         self.work_stream = array("q", [-1]) * len(timeline.work)
-        self._gpu_pids = {spelling for stream in timeline.streams for spelling in _spellings(stream.pid)}
+        #: The positions of Python calls that are neither range nor module. Only untangling needs them.
+        self.python_calls: set[int] = set()
+        self._numbers: defaultdict[Track, int] = defaultdict(count().__next__)
         self._ids: set[int] = set()
-        self._slices: defaultdict[Track, array[int]] = defaultdict(lambda: array("q"))
+        self._slices: defaultdict[int, list[Column]] = defaultdict(list)
 
     def add_events(self, first: int, events: Sequence[EventHead]) -> None:
-        self.tracks |= {(e.pid, e.tid) for e in events if not e.rangesvc_added and e.rangesvc_tid is None}
-        ids = {event.id for event in events if event.id is not None and not event.rangesvc_added}
-        for known in [known for known in ids if isinstance(known, str) or known >= _FIRST_FLOW_ID]:
+        own = [event for event in events if not event.rangesvc_added]
+        for known in [e.id for e in own if isinstance(e.id, str) or (e.id and e.id >= _FIRST_FLOW_ID)]:
             self._ids.update(_id_values(known))
-        gpu_pids = self._gpu_pids
+        for event in [event for event in own if event.ph == "M"]:
+            if bytes(event.name) == b'"thread_sort_index"':
+                self._add_sort_index(event)
+        self.tracks |= {event.home for event in own if event.ph != "X" and event.ph not in _FLOW_PHASES}
+        indices = [index for index, e in enumerate(events) if e.ph == "X" and not e.rangesvc_added]
+        self._add_slices([events[index] for index in indices], first + np.array(indices, dtype=np.int64))
+
+    def add_python_calls(self, first: int, events: Sequence[EventHead]) -> None:
         for position, event in enumerate(events, first):
-            if event.pid in gpu_pids and not event.rangesvc_added:
-                if event.ph == "X":
-                    self._add_slice(position, event)
-                elif event.ph == "M" and bytes(event.name) == b'"thread_sort_index"':
-                    self._add_sort_index(event)
+            if event.cat == "python_function" and not bytes(event.name).startswith(b'"nn.Module: '):
+                self.python_calls.add(position)
 
     def add_work(self, row: int, event: EventHead) -> None:
         self.work_stream[row] = self.streams.setdefault(event.home, len(self.streams))
@@ -75,15 +82,30 @@ class Survey:
     def free_flow_ids(self) -> Iterator[int]:
         return (number for number in count(_FIRST_FLOW_ID) if number not in self._ids)
 
-    def tangled(self, track: Track) -> list[tuple[int, int, int]]:
-        """The slices that Perfetto drops from a track: a start, a negated duration and a position."""
-        values = self._slices[track]
-        return dropped(zip(values[::3], values[1::3], values[2::3], strict=True))
+    def slice_tracks(self) -> list[Track]:
+        return list(self._numbers)
 
-    def _add_slice(self, position: int, event: EventHead) -> None:
-        start, duration = seen_ns(event.ts), seen_ns(event.dur)
-        if start is not None and duration is not None and 0 <= start < 2**63 and 0 <= duration < 2**63:
-            self._slices[event.home].extend((start, -duration, position))
+    def tangled(self, track: Track, yielding: Container[int] = ()) -> list[Entry]:
+        """The slices that Perfetto drops from a track."""
+        parts = self._slices.get(self._numbers.get(track, NONE))
+        if not parts:
+            return []
+        columns = np.concatenate(parts, axis=1)
+        order = np.lexsort((columns[1], columns[0]))
+        start, duration, position = (column[order].data for column in columns)
+        return dropped(zip(start, duration, position, strict=True), yielding)
+
+    def _add_slices(self, events: list[EventHead], positions: Column) -> None:
+        numbers = self._numbers
+        track = np.array(
+            [numbers[(e.pid, e.tid) if e.rangesvc_tid is None else e.home] for e in events], dtype=np.int64
+        )
+        self.tracks.update(numbers)
+        start, duration = seen_column([e.ts for e in events]), seen_column([e.dur for e in events])
+        usable = (start != NONE) & (duration != NONE)
+        columns = np.stack([start, -duration, positions])[:, usable]
+        for number, rows in rows_by_value(track[usable]):
+            self._slices[number].append(columns[:, rows])
 
     def _add_sort_index(self, event: EventHead) -> None:
         with suppress(ValueError, TypeError, KeyError, msgspec.DecodeError):
@@ -92,10 +114,6 @@ class Survey:
 
 def is_flow(event: EventHead) -> bool:
     return event.ph in _FLOW_PHASES
-
-
-def _spellings(pid: int | str) -> list[Any]:
-    return [pid, str(pid), *([int(pid)] if isinstance(pid, str) and pid.isdecimal() else [])]
 
 
 def _id_values(known: float | str) -> Iterator[int]:

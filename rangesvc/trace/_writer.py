@@ -32,8 +32,9 @@ class Outcome:
     labelled: int = 0
     #: GPU events whose `args` is not an object, and so cannot take a label.
     refused: int = 0
-    #: Slices on streams that Perfetto drops, unless they were moved.
+    #: Slices that Perfetto drops from the output, and those that untangling saved from that.
     tangled: int = 0
+    untangled: int = 0
 
 
 class _Batch(NamedTuple):
@@ -112,7 +113,6 @@ class Writer:
             started = True
         head, tail = self._source.frame()
         write(b"\n" + tail if started else head + tail)
-        self._outcome.tangled = sum(len(self._survey.tangled(stream)) for stream in self._survey.streams)
         return self._outcome
 
     def _events(self, untangle: bool) -> Iterator[list[Any]]:
@@ -120,14 +120,18 @@ class Writer:
         if untangle:  # what must move is known only once the whole file has been seen
             for batch in self._source.batches():
                 self._look_at(batch)
+                self._survey.add_python_calls(batch.first, batch.heads)
             layout = Layout(self._survey)
+            before = layout.count_lost()
             layout.untangle()
+            self._outcome.untangled = before - layout.count_lost()
         for batch in self._source.batches():
             if layout is None:
                 self._look_at(batch)
             self._label(batch)
             yield _rearranged(batch, layout)
         layout = layout or Layout(self._survey)
+        self._outcome.tangled = layout.count_lost()
         yield from _encoded(added_events(self._attribution, self._survey, layout, self._clock or Clock()))
 
     def _work_in(self, batch: _Batch) -> tuple[Any, list[int]]:

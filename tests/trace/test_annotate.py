@@ -214,3 +214,14 @@ def test_a_database_becomes_a_chrome_trace_with_the_same_summary(shared_traces, 
     output = annotate(database, "--untangle", into=tmp_path / "out.json")
     assert import_errors(output) == {}
     assert summary(output, capsys) == summary(database, capsys)
+
+
+def test_a_range_that_crosses_a_python_call_stays_on_its_thread_when_untangled(tmp_path, capsys):
+    path = save(tmp_path, [*training_step(), cpu("__enter__", 39, 2, "python_function")])
+    [arrows] = query(annotate(path), ARROWS)
+    assert "1 here" in capsys.readouterr().err
+    assert [arrow["source"] for arrow in arrows] == ["step", "forward"]
+    output = annotate(path, "--untangle")
+    assert import_errors(output) == {}
+    assert summary(output, capsys) == summary(path, capsys)
+    assert annotate(output, "--untangle").read_bytes() == output.read_bytes()
