@@ -118,6 +118,13 @@ def test_ranks_put_end_to_end_keep_their_own_launches():
     assert launchers(load(*first, *second)) == [100, 100, 200, None, 200]
 
 
+def test_a_rank_may_open_with_gpu_events():
+    def rank(pid, device):
+        return [kernel(1, 20, device), call(1, 10, pid), kernel(2, 21, device), call(2, 11, pid)]
+
+    assert launchers(load(*rank(100, 0), *rank(200, 1))) == [100, 100, 200, 200]
+
+
 def test_interleaved_ranks_are_told_apart_only_by_evidence():
     calls, kernels = [call(1, 10), call(1, 11, pid=200)], [kernel(1, 20, device=1), kernel(1, 21)]
     undecided = load(*calls, *kernels)

@@ -83,6 +83,8 @@ def _among_processes(timeline: Timeline, evidence: Evidence, groups: list[Column
     owner = _by_position(evidence, groups, certain)
     if (owner == NONE).all():
         owner = _by_device(timeline, evidence, certain, fits > 1)
+    elif (owner == NONE).any():
+        owner = np.where(owner == NONE, _by_device(timeline, evidence, owner, fits > 1), owner)
     launch = np.where(fits > 1, _AMBIGUOUS, NONE)
     for process, rows in enumerate(groups):
         launch = np.where(owner == process, _by_correlation(timeline, evidence, rows), launch)
@@ -104,10 +106,15 @@ def _by_position(evidence: Evidence, groups: list[Column], certain: Column) -> C
     calls, work = evidence.calls["event"], evidence.work["event"]
     firsts, lasts = np.array([(calls[rows].min(), calls[rows].max()) for rows in groups]).T
     order = np.argsort(firsts)
-    if (lasts[order][:-1] < firsts[order][1:]).all() and work.min() > firsts.min():
-        owner: Column = order[np.searchsorted(firsts[order], work) - 1]
-        if len(np.unique(owner)) == len(groups) and ((certain == NONE) | (certain == owner)).all():
-            return owner
+    firsts, lasts = firsts[order], lasts[order]
+    part = np.maximum(np.searchsorted(firsts, work) - 1, 0)
+    owner: Column = order[part]
+    if work.min() < firsts[0]:
+        # A part can open with GPU events, so those between two parts could be either's.
+        owner[(work > lasts[part]) & (part < len(groups) - 1)] = NONE
+    apart = (lasts[:-1] < firsts[1:]).all() and len(np.unique(owner[owner != NONE])) == len(groups)
+    if apart and ((certain == NONE) | (owner == NONE) | (certain == owner)).all():
+        return np.where(owner == NONE, certain, owner)
     return np.full(len(work), NONE)
 
 
