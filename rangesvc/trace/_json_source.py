@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from rangesvc.trace._timeline import TraceError
 
@@ -48,7 +48,7 @@ def _inflate(file: BinaryIO, name: str, skipped: Counter[str]) -> Iterator[bytes
         while not member.eof:
             try:
                 piece = member.decompress(data, PIECE_BYTES)
-            except igzip_lib.IsalError as error:
+            except isal_zlib.error as error:  # type: ignore[misc]
                 raise TraceError(f"{name}: damaged gzip data ({error})") from None
             if not (piece or data or member.eof):
                 skipped["gzip data cut short"] += 1
