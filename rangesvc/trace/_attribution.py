@@ -243,7 +243,8 @@ def _in_engine_callback(timeline: Timeline, thread: int, times: Column) -> NDArr
         return np.zeros(len(times), dtype=bool)
     in_operator = covers(slices.start[operators], slices.end[operators], times)
     in_node = covers(slices.start[nodes], slices.end[nodes], times)
-    return in_operator & ~in_node & (times > slices.start[nodes].min())
+    in_callback: NDArray[np.bool_] = in_operator & ~in_node & (times > slices.start[nodes].min())
+    return in_callback
 
 
 def _steps_at(timeline: Timeline, steps: Column, threads: Column, times: Column) -> Column:

@@ -8,7 +8,8 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
-from rangesvc.trace._timeline import NONE, Column, SliceKind, Timeline
+from rangesvc.trace._intervals import covers
+from rangesvc.trace._timeline import NONE, SliceKind, Timeline
 from rangesvc.trace.readers._builder import Builder, Columns, Numbering
 from rangesvc.trace.readers._events import Event
 from rangesvc.trace.readers._times import nanoseconds
@@ -77,15 +78,9 @@ class Autograd:
         forward = flows["time"][(flows["thread"] == thread) & (flows["starts"] == 1)]
         # The trace can begin inside a backward operator, which it then lacks.
         if sources - {thread}:
-            return not _inside(forward[(forward > starts.min()) & (forward < ends.max())], starts, ends).all()
+            return not covers(starts, ends, forward[(forward > starts.min()) & (forward < ends.max())]).all()
         operators = slices.start[here & (slices.kind == SliceKind.OPERATOR)]
-        return bool(operators.min() < starts.min()) or not _inside(forward, starts, ends).all()
-
-
-def _inside(times: Column, starts: Column, ends: Column) -> NDArray[np.bool_]:
-    begun = np.searchsorted(np.sort(starts), times, side="right")
-    inside: NDArray[np.bool_] = begun > np.searchsorted(np.sort(ends), times, side="left")
-    return inside
+        return bool(operators.min() < starts.min()) or not covers(starts, ends, forward).all()
 
 
 def _caller(sources: set[int], with_steps: set[int]) -> int:

@@ -13,6 +13,7 @@ from rangesvc.trace._timeline import Column
 #: Stands for a time that is absent, is no number, or is too large to add to another.
 NO_TIME = -(1 << 62)
 
+_MAX_MICROSECONDS = Decimal(-NO_TIME).scaleb(-3)
 _MAX_DIGITS = 18
 _POWERS = 10 ** np.arange(_MAX_DIGITS + 1, dtype=np.int64)
 
@@ -43,9 +44,16 @@ def _plain_decimals(joined: bytes) -> Column | None:
     return times
 
 
+def to_ns(microseconds: Decimal | None) -> int | None:
+    """One time, rounded as by `nanoseconds`, with None for `NO_TIME`."""
+    if microseconds is None or not microseconds.is_finite() or microseconds.copy_abs() >= _MAX_MICROSECONDS:
+        return None
+    return int(microseconds.scaleb(3).to_integral_value(ROUND_HALF_UP))
+
+
 def _any_number(text: Raw) -> int:
     try:
-        value = Decimal(bytes(text).strip(b'"').decode()).scaleb(3)
-        return int(value.to_integral_value(ROUND_HALF_UP)) if abs(value) < -NO_TIME else NO_TIME
+        time = to_ns(Decimal(bytes(text).strip(b'"').decode()))
     except ArithmeticError:
         return NO_TIME
+    return NO_TIME if time is None else time

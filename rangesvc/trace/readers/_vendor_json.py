@@ -12,7 +12,6 @@ from rangesvc.trace._json_stream import JsonStream
 from rangesvc.trace.readers._assembly import Assembly
 
 Id = int | str
-_MAX_MICROSECONDS = (1 << 62) // 1000
 
 
 class Event(msgspec.Struct, gc=False):
@@ -28,12 +27,6 @@ class Event(msgspec.Struct, gc=False):
 
     def arg(self, key: str, default: Any = None) -> Any:
         return self.args.get(key, default) if self.args else default
-
-
-def nanoseconds(microseconds: Decimal | None) -> int | None:
-    if microseconds is None or not microseconds.is_finite() or microseconds.copy_abs() > _MAX_MICROSECONDS:
-        return None
-    return round(microseconds * 1000)
 
 
 def events(stream: JsonStream, out: Assembly | None = None) -> Iterator[tuple[int, Event]]:

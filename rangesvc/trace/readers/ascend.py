@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from rangesvc.trace._json_stream import JsonStream
 from rangesvc.trace._timeline import NONE, SliceKind, Timeline, WorkKind
 from rangesvc.trace.readers._assembly import OPERATOR_NAME, Assembly
-from rangesvc.trace.readers._vendor_json import Event, Id, events, nanoseconds
+from rangesvc.trace.readers._times import to_ns
+from rangesvc.trace.readers._vendor_json import Event, Id, events
 
 _HARDWARE = "Ascend Hardware"
 _RUNTIME = re.compile(r"\b(CANN|AscendCL|Runtime|GE)$")
@@ -112,7 +113,7 @@ class _Reader:
             self._thread_names[event.pid, event.tid] = str(event.arg("name"))
 
     def add(self, position: int, event: Event) -> None:
-        start = nanoseconds(event.ts)
+        start = to_ns(event.ts)
         if start is None:
             self.out.skipped["events without a time"] += 1
             return
@@ -124,7 +125,7 @@ class _Reader:
         elif self._is_task(event):
             self._add_task(position, event, at)
         else:
-            self._add_host_event(event, at, start + (nanoseconds(event.dur) or 0))
+            self._add_host_event(event, at, start + (to_ns(event.dur) or 0))
 
     def _is_task(self, event: Event) -> bool:
         """Step Trace, HCCL and Overlap Analysis all repeat the time of tasks."""
@@ -144,7 +145,7 @@ class _Reader:
         task_type = _task_type(event)
         kind = WorkKind.MEMSET if task_type.startswith("MEMSET") else WorkKind.KERNEL
         kind = WorkKind.COPY if task_type.startswith(("MEMCPY", "SDMA")) else kind
-        end, label = at.time + (nanoseconds(event.dur) or 0), self.out.label(tuple(filter(None, scope)))
+        end, label = at.time + (to_ns(event.dur) or 0), self.out.label(tuple(filter(None, scope)))
         connection = str(event.arg("connection_id"))
         self._tasks.append(_Task(position, at, end, kind, self.out.name(name), label, connection))
 

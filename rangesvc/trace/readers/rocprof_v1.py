@@ -11,7 +11,8 @@ from rangesvc.trace._json_stream import JsonStream
 from rangesvc.trace._timeline import NONE, SliceKind, Timeline, WorkKind
 from rangesvc.trace.readers._assembly import Assembly
 from rangesvc.trace.readers._rocprofv3 import kernel_kind
-from rangesvc.trace.readers._vendor_json import Event, Id, events, nanoseconds
+from rangesvc.trace.readers._times import to_ns
+from rangesvc.trace.readers._vendor_json import Event, Id, events
 
 # rocprof gives each kind of record a process of a fixed number. GPUs follow these.
 _MARKERS, _COPIES, _HIP, _HSA, _KFD, _FIRST_GPU = "0", "1", "2", "3", "4", 6
@@ -47,11 +48,11 @@ def read(stream: JsonStream) -> Timeline:
     records: list[_Record] = []
     flows: defaultdict[object, dict[str, Event]] = defaultdict(dict)
     for position, event in events(stream, out):
-        start = nanoseconds(event.ts)
+        start = to_ns(event.ts)
         if event.ph == "X" and start is None:
             out.skipped["events without a time"] += 1
         elif event.ph == "X" and start is not None:
-            coarse = (start, start + (nanoseconds(event.dur) or 0))
+            coarse = (start, start + (to_ns(event.dur) or 0))
             records.append(
                 _Record(position, event.name or "", event.pid, event.tid, coarse, _fine_times(event))
             )
@@ -100,7 +101,7 @@ class _Run:
                 )
         launches: defaultdict[tuple[str, str, int | None], deque[int]] = defaultdict(deque)
         for source, target in flows:
-            launches[str(target.pid), str(target.tid), nanoseconds(target.ts)].append(self._call_at(source))
+            launches[str(target.pid), str(target.tid), to_ns(target.ts)].append(self._call_at(source))
         for record in work:
             waiting = launches.get((str(record.pid), str(record.tid), record.coarse[0]))
             launch = waiting.popleft() if waiting else NONE
@@ -109,7 +110,7 @@ class _Run:
 
     def _call_at(self, source: Event) -> int:
         """A flow starts at the end of its call, or inside it, where the next calls may start too."""
-        calls, time = self._calls[str(source.pid), str(source.tid)], nanoseconds(source.ts) or 0
+        calls, time = self._calls[str(source.pid), str(source.tid)], to_ns(source.ts) or 0
         index = bisect_right(calls, time, key=lambda call: call[0].coarse[0]) - 1
         found = []
         while index >= 0 and calls[index][0].coarse[1] + _US >= time:  # `dur` is rounded down too
