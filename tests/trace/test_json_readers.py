@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import Raw
 
+import rangesvc.trace
 from rangesvc.trace._json_stream import JsonStream
 from rangesvc.trace._timeline import NONE, SliceKind, TraceError
 from rangesvc.trace.readers import read, read_json
@@ -135,6 +136,14 @@ def test_interleaved_ranks_are_told_apart_only_by_evidence():
     assert launchers(load(*calls, *kernels, *arrows)) == [200, 100]
 
 
+def test_work_queued_before_its_ranks_trace_takes_no_other_ranks_launch():
+    first = [call(1, 10), kernel(1, 20), call(2, 11), kernel(2, 21)]
+    late = [call(2, 11, pid=200), kernel(1, 5, device=1), kernel(2, 21, device=1)]
+    assert launchers(load(*first, *late)) == [100, 100, None, 200]
+    interleaved = sorted(first + late, key=lambda each: each["ts"])
+    assert launchers(load(*interleaved)) == [None] * 4
+
+
 def test_ranks_that_share_a_device_are_not_guessed():
     events = [call(1, 10), call(1, 11, pid=200), call(2, 12), kernel(1, 20), kernel(1, 21), kernel(2, 22)]
     assert launchers(load(*events)) == [None, None, 100]
@@ -146,6 +155,19 @@ def test_an_autograd_thread_knows_its_caller_even_when_it_recomputes():
     arrows = arrow(1, forward, backward, "fwdbwd") + arrow(2, again, inner, "fwdbwd")
     assert callers(load(forward, backward, again, inner, *arrows)) == {2: 1}
     assert callers(load(forward, backward)) == {2: None}
+
+
+def test_an_engine_callback_is_counted_apart_unless_operators_are_ranges(tmp_path):
+    events = [
+        complete("user_annotation", "ProfilerStep#1", 1, 50),
+        complete("cpu_op", BACKWARD, 10, 5, tid=2),
+    ]
+    events += [call(1, 11, tid=2), kernel(1, 60), complete("cpu_op", "aten::copy_", 20, 5, tid=2)]
+    path = tmp_path / "trace.json"
+    path.write_text(json.dumps([*events, call(2, 21, tid=2), kernel(2, 70)]))
+    plain, with_ops = (rangesvc.trace.load(path).summary(ops=ops) for ops in (False, True))
+    assert list(plain.gpu.unattributed) == ["launched by autograd outside any backward operator"]
+    assert (plain.ranges[0].gpu_events, with_ops.ranges[0].gpu_events) == (1, 2)
 
 
 def test_a_thread_that_runs_its_own_forward_is_no_autograd_thread():

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rangesvc.trace._json_stream import JsonStream
-from rangesvc.trace._timeline import NONE, Column, Timeline
+from rangesvc.trace._timeline import NONE, Column, Timeline, WorkKind
 from rangesvc.trace.readers._builder import Columns, Numbering, track_of
 from rangesvc.trace.readers._events import Event
 from rangesvc.trace.readers._times import nanoseconds
@@ -80,7 +80,11 @@ def _among_processes(timeline: Timeline, evidence: Evidence, groups: list[Column
         fits += fitting
         owner[fitting] = process
     certain = np.where(fits == 1, owner, NONE)
+    # Work queued before its own rank's trace began can fit another rank's call, and that one alone.
+    certain[_on_several_devices(timeline, certain)] = NONE
     owner = _by_position(evidence, groups, certain)
+    if _on_several_devices(timeline, owner).any():
+        owner[:] = NONE
     if (owner == NONE).all():
         owner = _by_device(timeline, evidence, certain, fits > 1)
     elif (owner == NONE).any():
@@ -89,6 +93,20 @@ def _among_processes(timeline: Timeline, evidence: Evidence, groups: list[Column
     for process, rows in enumerate(groups):
         launch = np.where(owner == process, _by_correlation(timeline, evidence, rows), launch)
     return launch
+
+
+def _devices(timeline: Timeline) -> Column:
+    return Numbering().column(stream.pid for stream in timeline.streams)[timeline.work.stream]
+
+
+def _on_several_devices(timeline: Timeline, process: Column) -> NDArray[np.bool_]:
+    """Whether each event's id would launch kernels on two devices, if the events were `process`'s."""
+    work = timeline.work
+    rows = np.flatnonzero((work.kind == WorkKind.KERNEL) & (work.correlation != NONE) & (process != NONE))
+    rows = rows[np.lexsort((work.correlation[rows], process[rows]))]
+    ids, device = work.correlation[rows], _devices(timeline)[rows]
+    clash = (np.diff(ids) == 0) & (np.diff(process[rows]) == 0) & (np.diff(device) != 0)
+    return np.isin(work.correlation, ids[1:][clash])
 
 
 def _fitting(timeline: Timeline, evidence: Evidence, launch: Column) -> NDArray[np.bool_]:
@@ -122,8 +140,7 @@ def _by_device(
     timeline: Timeline, evidence: Evidence, certain: Column, contested: NDArray[np.bool_]
 ) -> Column:
     """Gives a device's events to the process that its certain events are from, unless it is shared."""
-    work, owner = timeline.work, certain.copy()
-    device = Numbering().column(stream.pid for stream in timeline.streams)[work.stream]
+    work, owner, device = timeline.work, certain.copy(), _devices(timeline)
     replays = np.array(["graph" in name.lower() for name in timeline.names])[timeline.calls.name]
     single = contested & ~np.isin(work.correlation, evidence.calls["correlation"][replays])
     for each in np.unique(device):
