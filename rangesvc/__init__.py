@@ -34,7 +34,7 @@ __all__ = [
     "stop",
 ]
 
-_LAZY_MODULES = ("testing", "trace")
+_LAZY_MODULES = ("graphs", "testing", "trace")
 
 
 def __getattr__(name: str) -> object:

@@ -111,7 +111,7 @@ class Route:
     def _prepare(self, scope: _core.Scope) -> tuple[Any, ...]:
         """Each sink's arguments or None, and then the domain. The core trusts this shape."""
         activity = activity_of(scope)
-        if type(scope.message) is not Essential:
+        if type(scope.message) is not Essential and not scope._is_always:
             if (self._include or self._exclude) and self._drops(activity):
                 return (*[None] * len(self._preparers), activity.domain)
             if self._highlight and self._highlight(activity):

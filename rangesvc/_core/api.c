@@ -134,7 +134,7 @@ FUNCTION(start_range) {
     PARSE(describing)
     Thread *thread;
     Scope *scope = describe(given, &thread);
-    Span *span = scope ? span_begin(thread, scope, false) : NULL;
+    Span *span = scope ? span_begin(thread, scope, false, true) : NULL;
     Py_XDECREF(scope);
     return span ? (PyObject *)span : Py_NewRef(Py_None);
 }
@@ -173,7 +173,7 @@ FUNCTION(start) {
     if (key) {
         end_doubled(thread, inflight_swap(key, NULL));
         /* Only a range that has fully begun enters the table, where a racing start may have put its own. */
-        Span *span = span_begin(thread, scope, false);
+        Span *span = span_begin(thread, scope, false, true);
         end_doubled(thread, inflight_swap(key, span));
         Py_XDECREF(span);
     }

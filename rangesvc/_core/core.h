@@ -35,6 +35,7 @@ typedef struct {
     _Atomic Py_hash_t hash;       /* 0 until computed */
     _Atomic(Thread *) entered_on; /* the last thread to enter it by `with` */
     atomic_bool abandoned;        /* that `with` ended on another thread */
+    bool always;                  /* no filter or step window drops it */
     bool tracked;                 /* by the garbage collector */
     Span *spans;                  /* its open spans, for an exit in another task; under the spinlock */
 } Scope;
@@ -110,6 +111,7 @@ struct Span {
     PyObject_HEAD
     Range range;
     atomic_bool ended;
+    bool unstacked;     /* from start or start_range */
     bool by_handle;     /* a coroutine's: its holder ends it, so it cannot be begun again */
     Span *next, **link; /* in its scope's list or the in-flight table, under the spinlock */
     PyObject *key;
@@ -117,8 +119,8 @@ struct Span {
 };
 extern PyTypeObject SpanType;
 PyObject *task_spans(Thread *thread); /* borrowed; NULL outside an asyncio task */
-Span *span_begin(Thread *thread, Scope *scope, bool continued); /* a new reference, or NULL */
-bool span_end(Thread *thread, Span *span, Ending ending);       /* false if it was not open */
+Span *span_begin(Thread *thread, Scope *scope, bool continued, bool unstacked); /* a new reference, or NULL */
+bool span_end(Thread *thread, Span *span, Ending ending); /* false if it was not open */
 void span_link(Span *span);
 Span *span_take_linked(Scope *scope); /* a new reference, or NULL */
 
@@ -131,6 +133,12 @@ Span *nesting_enter_span(Thread *thread, Scope *scope);
 void nesting_leave_span(Thread *thread, Span *span);
 PyObject *nesting_suspend(Thread *thread, Scope *scope); /* a new reference, never NULL */
 void nesting_resume(Thread *thread, Scope *scope, PyObject *inner, int flags);
+
+/* watch.c: tells graph capture of each range just before it begins or ends, whatever the route. `handle` is
+ * the span of a range that is on no stack, or NULL. */
+void watch_boundary(Thread *thread, Scope *scope, Span *handle, bool beginning);
+PyObject *watch_set(PyObject *module, PyObject *callback);
+PyObject *watch_open_scopes(PyObject *module, PyObject *unused);
 
 /* inflight.c: open ranges by key. */
 Span *inflight_swap(PyObject *key, Span *replacement); /* returns the old one's reference, or NULL */

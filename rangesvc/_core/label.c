@@ -61,7 +61,7 @@ COLD static bool same_value(PyObject *a, PyObject *b) {
 }
 
 static bool serves(const struct CacheEntry *entry, Py_hash_t hash, Route *route, Scope *scope) {
-    if (entry->hash != hash || entry->label->route != route) {
+    if (entry->hash != hash || entry->label->route != route || entry->label->scope->always != scope->always) {
         return false;
     }
     PyObject **cached = entry->label->scope->fields;

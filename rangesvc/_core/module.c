@@ -64,6 +64,7 @@ static PyObject *unwind(PyObject *module, PyObject *unused) {
 static PyObject *after_fork(PyObject *module, PyObject *unused) {
     spin_unlock(); /* its holder did not come along */
     inflight_after_fork();
+    Py_DECREF(watch_set(module, Py_None));
     route_after_fork();
     Thread *thread = thread_get();
     if (thread) {
@@ -90,6 +91,8 @@ static PyMethodDef functions[] = {
     {"leave_span", leave_span, METH_O, NULL},
     {"suspend", suspend, METH_O, NULL},
     {"resume", (PyCFunction)(void (*)(void))resume, METH_FASTCALL, NULL},
+    {"watch", watch_set, METH_O, NULL},
+    {"open_scopes", watch_open_scopes, METH_NOARGS, NULL},
     {"unwind", unwind, METH_NOARGS, NULL},
     {"after_fork", after_fork, METH_NOARGS, NULL},
     {"connect", connect_service, METH_VARARGS, NULL},

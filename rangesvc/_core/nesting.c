@@ -36,14 +36,19 @@ static Py_ssize_t find_on_stack(Thread *thread, Match match, PyObject *wanted) {
 
 static void end_in_task(Thread *thread, PyObject *spans, Py_ssize_t index, Ending ending) {
     Span *span = (Span *)Py_NewRef(SPAN_AT(spans, index));
-    PyList_SetSlice(spans, index, index + 1, NULL);
-    contain_error(Py_None);
+    Py_INCREF(spans);
     span_end(thread, span, ending);
+    /* Python may have run meanwhile. An ended span that stays in the list is passed over. */
+    if (index < PyList_GET_SIZE(spans) && SPAN_AT(spans, index) == span) {
+        PyList_SetSlice(spans, index, index + 1, NULL);
+        contain_error(Py_None);
+    }
+    Py_DECREF(spans);
     Py_DECREF(span);
 }
 
 static Span *begin_in_task(Thread *thread, Scope *scope, bool continued) {
-    Span *span = span_begin(thread, scope, continued);
+    Span *span = span_begin(thread, scope, continued, false);
     PyObject *spans = span ? task_spans(thread) : NULL;
     if (spans) {
         Py_ssize_t kept = PyList_GET_SIZE(spans);

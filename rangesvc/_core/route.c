@@ -62,7 +62,7 @@ COLD static Route *activate(Thread *thread) {
 }
 
 /* NULL if a range begun now would reach nobody. */
-static Route *listening(Thread *thread) {
+static Route *listening(Thread *thread, bool always) {
     Route *route = atomic_load_explicit(&current, memory_order_acquire);
     if (thread->busy) {
         return NULL;
@@ -70,12 +70,12 @@ static Route *listening(Thread *thread) {
     if (!route) {
         route = activate(thread);
     }
-    return route->sink_count && RELAXED(collecting) ? route : NULL;
+    return route->sink_count && (always || RELAXED(collecting)) ? route : NULL;
 }
 
 /* Like `listening`, but the route's backends stay open until `release`. */
-static Route *hold(Thread *thread) {
-    for (Route *route; (route = listening(thread));) {
+static Route *hold(Thread *thread, bool always) {
+    for (Route *route; (route = listening(thread, always));) {
         COUNT(route->shards[thread->shard % SHARDS], 1);
         if (!atomic_load(&route->replaced)) {
             return route;
@@ -86,7 +86,7 @@ static Route *hold(Thread *thread) {
 }
 
 static Label *hold_label(Thread *thread, Scope *scope) {
-    Route *route = hold(thread);
+    Route *route = hold(thread, scope->always);
     if (!route) {
         return NULL;
     }
@@ -220,7 +220,7 @@ void route_mark(Thread *thread, Scope *scope) {
 }
 
 void route_counter(Thread *thread, PyObject *name, PyObject *value) {
-    Route *route = hold(thread);
+    Route *route = hold(thread, false);
     if (route) {
         thread->busy = true;
         Py_XDECREF(PyObject_CallMethod(route->owner, "counter", "OO", name, value));

@@ -45,6 +45,7 @@ static Scope *scope_with(PyObject *const fields[SCOPE_FIELDS], PyObject *frozen_
     atomic_init(&scope->hash, 0);
     atomic_init(&scope->entered_on, NULL);
     atomic_init(&scope->abandoned, false);
+    scope->always = false;
     scope->spans = NULL;
     if ((scope->tracked = may_cycle)) {
         PyObject_GC_Track(scope);
@@ -96,6 +97,16 @@ static PyObject *scope_named(Scope *scope, PyObject *message) {
     fields[MESSAGE] = message;
     return (PyObject *)scope_with(fields, Py_NewRef(fields[ARGS]));
 }
+
+static PyObject *scope_always(Scope *scope, PyObject *unused) {
+    Scope *copy = scope_with(scope->fields, Py_NewRef(scope->fields[ARGS]));
+    if (copy) {
+        copy->always = true;
+    }
+    return (PyObject *)copy;
+}
+
+static PyObject *scope_is_always(Scope *scope, void *unused) { return PyBool_FromLong(scope->always); }
 
 static PyObject *scope_reduce(Scope *scope, PyObject *unused) {
     return PyObject_CallMethod(service, "reduce_scope", "O", scope);
@@ -182,6 +193,7 @@ static PyTypeObject ReadyType = {
 
 static PyMethodDef scope_methods[] = {
     {"__reduce__", (PyCFunction)scope_reduce, METH_NOARGS, NULL},
+    {"_always", (PyCFunction)scope_always, METH_NOARGS, "A copy that no filter or step window drops."},
     {"named", (PyCFunction)scope_named, METH_O, "A copy with another message."},
     {NULL},
 };
@@ -192,6 +204,7 @@ static PyGetSetDef scope_getters[] = {
     {"domain", (getter)scope_field, .closure = (void *)DOMAIN},
     {"category", (getter)scope_field, .closure = (void *)CATEGORY},
     {"payload", (getter)scope_field, .closure = (void *)PAYLOAD},
+    {"_is_always", (getter)scope_is_always},
     {"args", (getter)scope_args},
     {NULL},
 };

@@ -39,13 +39,15 @@ static bool copy_task_parent(PyObject *spans, Range *copy) {
     return false;
 }
 
-APART Span *span_begin(Thread *thread, Scope *scope, bool continued) {
+APART Span *span_begin(Thread *thread, Scope *scope, bool continued, bool unstacked) {
     Span *span = (Span *)PyType_GenericAlloc(&SpanType, 0);
     if (!span) {
         contain_error(Py_None);
         return NULL;
     }
     span->range.scope = (Scope *)Py_NewRef(scope);
+    span->unstacked = unstacked;
+    watch_boundary(thread, scope, unstacked ? span : NULL, true);
     Range parent;
     bool in_parent = copy_task_parent(task_spans(thread), &parent);
     range_begin(thread, &span->range, in_parent ? &parent : NULL, continued);
@@ -89,6 +91,9 @@ Span *span_take_linked(Scope *scope) {
 }
 
 APART bool span_end(Thread *thread, Span *span, Ending ending) {
+    if (!RELAXED(span->ended)) {
+        watch_boundary(thread, span->range.scope, span->unstacked ? span : NULL, false);
+    }
     spin_lock();
     bool was_open = !RELAXED(span->ended);
     SET_RELAXED(span->ended, true);

@@ -114,6 +114,7 @@ static void end_abandoned(Thread *thread) {
 
 void stack_push(Thread *thread, Scope *scope, bool pushed, bool continued) {
     end_abandoned(thread);
+    watch_boundary(thread, scope, NULL, true);
     Range range;
     range.scope = (Scope *)Py_NewRef(scope);
     range.nested = true;
@@ -144,6 +145,16 @@ COLD static void remove_from_below(Thread *thread, size_t index, Ending ending) 
 }
 
 void stack_remove(Thread *thread, size_t index, Ending ending) {
+    Scope *scope = thread->stack[index].scope;
+    watch_boundary(thread, scope, NULL, false);
+    for (index++; index--;) { /* a finaliser that ran meanwhile may have ended a range below */
+        if (index < thread->depth && thread->stack[index].scope == scope) {
+            break;
+        }
+    }
+    if (index >= thread->depth) {
+        return;
+    }
     if (index + 1 < thread->depth) {
         remove_from_below(thread, index, ending);
         end_abandoned(thread);
