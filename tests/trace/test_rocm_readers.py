@@ -67,6 +67,13 @@ def test_times_that_a_spreadsheet_rounded_are_refused(tmp_path):
         read(kernels)
 
 
+def test_a_row_of_totals_is_no_kernel(tmp_path):
+    kernels = write_run(tmp_path, 7)
+    before, lines = len(read(kernels).work), kernels.read_text().splitlines()
+    kernels.write_text("\n".join([*lines, "Total," + lines[-1].partition(",")[2]]))
+    assert len(read(kernels).work) == before
+
+
 def test_a_folder_without_traces_is_refused(tmp_path):
     with pytest.raises(TraceError, match="no rocprofv3"):
         read(tmp_path)

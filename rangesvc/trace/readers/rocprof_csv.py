@@ -152,7 +152,9 @@ def _load(path: Path, out: Assembly) -> _File:
         try:
             columns = [name.strip().lower() for name in next(reader)]
             for row in reader:
-                if len(row) >= len(columns) and any(row):
+                if row and row[0].strip().lower() in ("total", "totals", "sum"):
+                    out.skipped["rows of totals from a spreadsheet"] += 1
+                elif len(row) >= len(columns) and any(row):
                     file.records.append(_record(dict(zip(columns, row, strict=False)), file.kind))
                 elif any(row):
                     out.skipped["rows that are cut short"] += 1
