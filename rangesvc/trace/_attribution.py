@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rangesvc.trace._graph_labels import GraphLabels
 from rangesvc.trace._intervals import covers, rows_by_value, union_by_group
 from rangesvc.trace._nesting import OUTSIDE, PROFILER_STEP, Contexts, Nesting
 from rangesvc.trace._paths import ROOT, PathTree
@@ -87,7 +88,9 @@ class Attribution:
         return merged if label == NONE else merged | self.labels[label].args
 
 
-def attribute(timeline: Timeline, *, modules: bool = False, ops: bool = False) -> Attribution:
+def attribute(
+    timeline: Timeline, *, modules: bool = False, ops: bool = False, graphs: GraphLabels | None = None
+) -> Attribution:
     slices, calls, work = timeline.slices, timeline.calls, timeline.work
     kinds = [SliceKind.RANGE, SliceKind.SPAN] + [SliceKind.MODULE] * modules + [SliceKind.OPERATOR] * ops
     ranges = np.flatnonzero(np.isin(slices.kind, kinds))

@@ -13,6 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 Column = NDArray[np.int64]
 NONE = -1
 
+Dims = tuple[int, int, int]
+#: A kernel's grid and block.
+Shape = tuple[Dims, Dims]
+
 _Table = TypeVar("_Table", bound="Table")
 
 
@@ -78,6 +82,7 @@ class Calls(Table):
     thread: Column
     start: Column
     end: Column
+    kernel: Column  # into Timeline.names: the kernel that a launch call names, as ROCm's do
 
 
 class WorkKind(IntEnum):
@@ -101,6 +106,9 @@ class Work(Table):
     correlation: Column  # the producer's id of the launch, which a replay's events share
     label: Column  # into Timeline.labels: a path that the trace itself gives
     event: Column  # its position in a JSON file's array of events
+    shape: Column  # into Timeline.shapes
+    graph_id: Column  # the producer's id of the executable graph
+    node_id: Column  # the node's index in its graph
 
 
 @dataclass(frozen=True)
@@ -141,6 +149,7 @@ class Timeline:
     #: Ranges' own args, without the producer's bookkeeping.
     args: list[dict[str, Any]] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
+    shapes: list[Shape] = field(default_factory=list)
     rank: int | None = None
     #: Records that could not be used or were mended, counted by a phrase that says why.
     skipped: Counter[str] = field(default_factory=Counter)

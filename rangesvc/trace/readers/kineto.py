@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from rangesvc.trace._json_stream import JsonStream
-from rangesvc.trace._timeline import NONE, Calls, Column, SliceKind, Timeline, Work, WorkKind
+from rangesvc.trace._timeline import NONE, Calls, Column, Shape, SliceKind, Timeline, Work, WorkKind
 from rangesvc.trace.readers._autograd import BACKWARD_OPERATOR, Autograd
-from rangesvc.trace.readers._builder import Builder, Columns, column
+from rangesvc.trace.readers._builder import Builder, Columns, Memo, column
 from rangesvc.trace.readers._events import ArgsDecoder, Event
 from rangesvc.trace.readers._launches import Evidence, find_launches
 from rangesvc.trace.readers._times import NO_TIME
+
+_Table = TypeVar("_Table", Calls, Work)
 
 _WORK = {
     "kernel": WorkKind.KERNEL,
@@ -48,13 +51,22 @@ _OPERATOR_NAME = re.compile(r"\w+(::\w+)+|autograd::engine::.*|detach_?|record_p
 
 
 class _LaunchArgs(Struct, gc=False):
-    """What is read of the args of a runtime call or of GPU work."""
-
     correlation: Any = NONE
     external_id: Any = field(default=NONE, name="External id")
 
 
-_LAUNCH_ARGS = ArgsDecoder(_LaunchArgs)
+class _CallArgs(_LaunchArgs, gc=False):
+    kernel: Any = None
+
+
+class _WorkArgs(_LaunchArgs, gc=False):
+    grid: Raw = Raw(b"null")
+    block: Raw = Raw(b"null")
+    graph_id: Any = field(default=0, name="graph id")
+    node_id: Any = field(default=NONE, name="graph node id")
+
+
+_CALL_ARGS, _WORK_ARGS = ArgsDecoder(_CallArgs), ArgsDecoder(_WorkArgs)
 
 
 def own_args(args: dict[str, Any]) -> dict[str, Any]:
@@ -65,8 +77,10 @@ class Kineto:
     def __init__(self, builder: Builder) -> None:
         self.autograd = Autograd(builder)
         self._builder = builder
-        self._calls = Columns()
-        self._work = Columns()
+        self._calls = Columns(kernel=NONE)
+        self._work = Columns(shape=NONE, graph_id=NONE, node_id=NONE)
+        self._shapes: dict[Shape, int] = {}
+        self._shape_numbers = Memo(self._shape_number)
         self._categories: set[str] = set()
         self._profiler_events: list[Event] = []
 
@@ -111,6 +125,7 @@ class Kineto:
     def _add_calls(self, events: list[Event], ordinals: Column) -> None:
         # A call with a bad duration still says where its work came from.
         start, end, usable = self._builder.intervals(events)
+        args, names = _CALL_ARGS.all(events), self._builder.names
         self._calls.add(
             start != NO_TIME,
             start=start,
@@ -118,11 +133,13 @@ class Kineto:
             name=self._builder.name_column(events),
             thread=self._builder.thread_column(events),
             event=ordinals,
-            **_launch_ids(events),
+            kernel=column([names[each.kernel] if type(each.kernel) is str else NONE for each in args]),
+            **_launch_ids(args),
         )
 
     def _add_work(self, events: list[Event], kind: WorkKind, ordinals: Column) -> None:
         start, end, usable = self._builder.intervals(events)
+        args = _WORK_ARGS.all(events)
         self._work.add(
             usable,
             start=start,
@@ -131,8 +148,16 @@ class Kineto:
             name=self._builder.name_column(events),
             stream=self._builder.stream_column(events),
             event=ordinals,
-            **_launch_ids(events),
+            shape=self._shape_numbers.column([b"[%b,%b]" % (each.grid, each.block) for each in args]),
+            **_launch_ids(args),
+            **_graph_ids(args),
         )
+
+    def _shape_number(self, text: bytes) -> int:
+        try:
+            return self._shapes.setdefault(msgspec.json.decode(text, type=Shape), len(self._shapes))
+        except msgspec.ValidationError:
+            return NONE
 
     def finish(self, stream: JsonStream) -> Timeline:
         is_kineto = bool(self._categories) or "schemaVersion" in stream.top_level
@@ -144,16 +169,32 @@ class Kineto:
             _find_annotations(timeline, "Operator" in self._categories)
         _number_steps(timeline, step_name)
         self.autograd.mark_threads(timeline)
-        timeline.calls = Calls(**{name: self._calls[name] for name in ("name", "thread", "start", "end")})
-        work_columns = ("kind", "name", "stream", "start", "end", "correlation", "event")
-        timeline.work = Work(**{name: self._work[name] for name in work_columns})
+        timeline.calls, timeline.work = _table(Calls, self._calls), _table(Work, self._work)
+        timeline.shapes = list(self._shapes)
         timeline.work.launch = find_launches(timeline, Evidence(self._calls, self._work, stream))
         timeline.rank = _rank(stream.top_level)
         return timeline
 
 
-def _launch_ids(events: list[Event]) -> dict[str, Column]:
-    args = _LAUNCH_ARGS.all(events)
+def _table(table: type[_Table], columns: Columns) -> _Table:
+    return table(
+        **{name: values for name, values in columns.filled().items() if name in table.column_names()}
+    )
+
+
+def _graph_ids(args: list[_WorkArgs]) -> dict[str, Column]:
+    """A node id is `graph id << 32 | index`, or the bare index. Outside a graph the keys are 0 or absent."""
+    node = _ids([each.node_id for each in args])
+    if (node == NONE).all():
+        return {}
+    graph = np.maximum(_ids([each.graph_id for each in args]), node >> 32)
+    return {
+        "graph_id": np.where(graph > 0, graph, NONE),
+        "node_id": np.where((graph > 0) & (node >= 0), node & 0xFFFF_FFFF, NONE),
+    }
+
+
+def _launch_ids(args: list[_LaunchArgs]) -> dict[str, Column]:
     return {
         "correlation": _ids([each.correlation for each in args]),
         "external_id": _ids([each.external_id for each in args]),
