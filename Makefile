@@ -3,13 +3,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 TEST_GROUP ?= test
-BENCH_TOOLS ?= libroctx64 nsys 3.14t
+BENCH_TOOLS ?= libroctx64 hip-headers nsys 3.14t
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 FREE_THREADED := .tools/python3.14t/bin/python
 
-.PHONY: demo test bench lint install clean
+.PHONY: demo test test-gpu bench lint install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install
@@ -17,6 +17,10 @@ demo: install
 
 test: install $(VENV)/.group-$(TEST_GROUP)
 	$(BIN)/python -m pytest $(TESTS)
+
+# --confcutdir leaves out the root's conftest.py, which needs more than torch and pytest.
+test-gpu: install $(VENV)/.group-test-gpu
+	$(BIN)/python -m pytest --confcutdir=tests/gpu tests/gpu $(TESTS)
 
 # A tool that cannot be installed costs only the rows that need it.
 bench: install $(VENV)/.group-bench

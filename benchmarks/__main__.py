@@ -2,9 +2,16 @@
 
 import argparse
 
-from benchmarks import harness, memory, ranges, throughput, traces
+from benchmarks import graphs, harness, memory, ranges, replay, throughput, traces
 
-BENCHMARKS = {"ranges": ranges, "throughput": throughput, "memory": memory, "traces": traces}
+BENCHMARKS = {
+    "ranges": ranges,
+    "throughput": throughput,
+    "memory": memory,
+    "traces": traces,
+    "graphs": graphs,
+    "replay": replay,
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}")

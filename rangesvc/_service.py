@@ -19,6 +19,7 @@ from rangesvc._window import StepWindow
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
+    from types import ModuleType
     from typing import Any
 
     from rangesvc._settings import Backend, Settings
@@ -31,6 +32,7 @@ _UNSET: Any = object()
 _lock = RLock()
 _current: Settings | None = None  # None until the variables are read, at the first range or configure()
 _active = False
+_graph_hooks_wanted = False
 _chosen: Chosen = []
 _extras: list[ActivityAnnotator] = []
 _routes: list[Route] = []  # the current one, and earlier ones with a range still open
@@ -76,6 +78,35 @@ def _install(settings: Settings, chosen: Chosen) -> None:
         raise
     _current, _chosen, _active = settings, chosen, True
     window.apply(settings.steps, backends)
+    if settings.graphs and not settings.disable:
+        _want_graph_hooks()
+
+
+def _want_graph_hooks() -> None:
+    global _graph_hooks_wanted
+    if not _graph_hooks_wanted:
+        from rangesvc._imports import when_imported
+
+        _graph_hooks_wanted = True
+        when_imported("torch.cuda.graphs", _install_graph_hooks)
+
+
+def _install_graph_hooks(module: ModuleType) -> None:
+    from rangesvc.torch import _graph_hooks
+
+    _graph_hooks.install(module)
+
+
+def takes_part() -> bool:
+    """Whether neither `disable` nor `ranks` leaves this process out."""
+    activate()
+    settings = _read_settings()
+    return not settings.disable and (settings.ranks is None or settings.selects(current_rank()))
+
+
+def graphs_file() -> str | None:
+    """The template of the graphs file's path, if capture mode is on in this process."""
+    return _read_settings().graphs if takes_part() else None
 
 
 def _retire(route: Route) -> None:
@@ -102,6 +133,7 @@ def configure(
     include: str | Iterable[str] | None = _UNSET,
     exclude: str | Iterable[str] | None = _UNSET,
     highlight: str | Iterable[str] | None = _UNSET,
+    graphs: str | os.PathLike[str] | None = _UNSET,
     roctx_library: str | os.PathLike[str] | None = _UNSET,
 ) -> None:
     """Override the `RANGE_*` variables. A keyword left out keeps its value, and None restores the default.
@@ -248,3 +280,6 @@ def _at_exit() -> None:
 _core.connect(sys.modules[__name__], running_task_spans)
 os.register_at_fork(after_in_child=_after_fork)
 atexit.register(_at_exit)
+# The other variables wait for the first range, but by then torch may have begun a capture.
+if os.environ.get("RANGE_GRAPHS", "").strip() and not _settings.disabled_by_environment():
+    _want_graph_hooks()

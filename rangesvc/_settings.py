@@ -28,6 +28,7 @@ class Settings:
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     highlight: tuple[str, ...] = ()
+    graphs: str | None = None
     roctx_library: str | None = None
 
     def changed(self, values: Mapping[str, object]) -> Settings:
@@ -71,6 +72,11 @@ def _path(value: Any) -> str:
     return os.path.expanduser(os.fsdecode(value).strip())
 
 
+def _absolute_path(value: object) -> str:
+    """For a file that is written later, when the program may be in another folder."""
+    return os.path.abspath(_path(value))
+
+
 def _flag(value: object) -> bool:
     return _FLAGS[str(value).strip().lower()]
 
@@ -111,6 +117,7 @@ _PARSERS: dict[str, tuple[Callable[[Any], object], str]] = {
     "include": _GLOBS,
     "exclude": _GLOBS,
     "highlight": _GLOBS,
+    "graphs": (_absolute_path, "a file's path"),
     "roctx_library": (_path, "a library's path"),
 }
 KEYWORDS = tuple(_PARSERS)

@@ -16,8 +16,10 @@ from rangesvc import _registry
 from rangesvc._rank import current_rank
 from rangesvc._settings import VARIABLES, Settings, from_environment
 from rangesvc.backends.rocm import library_candidates
+from rangesvc.cli import _self_test
 from rangesvc.cli._checks import active_filters, output_problem, silencers
 from rangesvc.cli._console import printable
+from rangesvc.graphs import _driver
 
 _PROGRAM = "python your_program.py"
 _VENDOR_BACKENDS = ("nvtx", "rocm", "itt")
@@ -49,10 +51,18 @@ class _Backend:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON alone")
+    parser.add_argument(
+        "--self-test", action="store_true", help="prove capture mode on a GPU, with a small graph in PyTorch"
+    )
 
 
 def execute(options: argparse.Namespace) -> int:
     report = _examine()
+    if options.self_test:
+        report["self_test"] = _self_test.run()
+        report["problems"] += [f"The self-test failed: {why}" for why in report["self_test"]["failures"]]
+        if report["problems"]:
+            report["next"] = "rangesvc doctor --self-test"
     if options.json:
         print(json.dumps(report, indent=2))
     else:
@@ -69,6 +79,8 @@ def _examine() -> dict[str, Any]:
     tools = {name: _find_tool(name) for name in _TOOLS}
     problems += _misspelt_variables() + silencers(settings)
     problems += _backend_problems(selected, backends, settings)
+    graphs = _probe_driver()
+    problems += _graph_problems(graphs, settings)
     return {
         "format": "rangesvc.doctor",
         "version": 1,
@@ -77,6 +89,7 @@ def _examine() -> dict[str, Any]:
         "variables": {name: value for name, value in sorted(os.environ.items()) if name.startswith("RANGE_")},
         "backends": {name: asdict(backend) for name, backend in backends.items()},
         "roctx_libraries": library_candidates(),
+        "graphs": graphs,
         "tools": tools,
         "attached": attached,
         "auto": [*attached, *(["trace"] if settings.output else [])],
@@ -94,6 +107,24 @@ def _probe(name: str, settings: Settings) -> _Backend:
     except Exception as error:  # a backend can be anyone's code
         return _Backend(error=str(error))
     return _Backend(list(backend.libraries), backend.listening)
+
+
+def _probe_driver() -> dict[str, Any]:
+    fields = ("vendor", "library", "version", "names_kernels")
+    try:
+        driver = _driver.load()
+    except OSError as error:
+        return {**dict.fromkeys(fields), "error": str(error)}
+    return {**{name: getattr(driver, name) for name in fields}, "error": None}
+
+
+def _graph_problems(graphs: dict[str, Any], settings: Settings) -> list[str]:
+    if not settings.graphs:
+        return []
+    problems = [f"RANGE_GRAPHS is set, but {graphs['error']}"] if graphs["error"] else []
+    if problem := output_problem(Settings().changed({"output": settings.graphs})):
+        problems.append(f"RANGE_GRAPHS: {problem}")
+    return problems
 
 
 def _find_tool(name: str) -> str | None:
@@ -162,6 +193,22 @@ def _next_command(
     return f"rangesvc run {option}-- {_PROGRAM}"
 
 
+def _describe_capture_mode(report: dict[str, Any]) -> list[str]:
+    graphs, self_test = report["graphs"], report.get("self_test")
+    if graphs["error"]:
+        return [f"cannot work here: {graphs['error']}"]
+    lines = [f"can work here: {graphs['vendor']} {graphs['version']}, through {graphs['library']}"]
+    if not graphs["names_kernels"]:
+        lines.append(
+            "this driver gives no kernel names (CUDA 12.3 does), so labels need node ids in the trace"
+        )
+    if self_test is None:
+        lines.append("`rangesvc doctor --self-test` proves it on a GPU")
+    elif not self_test["failures"]:
+        lines.append(f"self-test passed: all {self_test['kernels']} replayed kernels have the right label")
+    return lines
+
+
 def _print_report(report: dict[str, Any]) -> None:
     libraries = [
         f"{name:10} "
@@ -182,6 +229,7 @@ def _print_report(report: dict[str, Any]) -> None:
             f"auto would choose: {', '.join(report['auto']) or 'nothing'}",
             f"selected:          {', '.join(report['selected']) or 'nothing'}",
         ],
+        "Capture mode": _describe_capture_mode(report),
         "Notes": report["notes"],
         "Problems": report["problems"] or ["none found"],
         "Put those right, then run" if report["problems"] else "Next, run": [report["next"]],

@@ -1,1 +1,73 @@
 """Capture mode: the ranges of every node of a CUDA or HIP graph."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from rangesvc import _core, _service
+from rangesvc._warn import warn_once
+from rangesvc.graphs import _marker
+
+if TYPE_CHECKING:
+    from rangesvc.graphs._labelling import Labelling
+
+__all__ = ["annotations", "capture"]
+
+
+class capture:
+    """Label what `stream` captures inside the `with` block, for programs that do not capture through torch.
+
+    Enter it after the stream's capture has begun, and leave it before that ends. `stream` is a handle as an
+    int, or a stream of CuPy, cuda-python or torch. Afterwards `id` is the graph's id, or None without labels.
+    """
+
+    def __init__(self, stream: object) -> None:
+        self.id: str | None = None
+        self._stream = stream
+        self._labelling: Labelling | None = None
+        self._marker: _core.Scope | None = None
+
+    def __enter__(self) -> "capture":
+        self.id = self._marker = None
+        if _service.takes_part():
+            from rangesvc.graphs._labelling import Labelling
+
+            self._marker = _marker.UNLABELLED
+            handle = _handle_of(self._stream)
+            self._labelling = None if handle is None else Labelling(handle)
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        labelling, self._labelling = self._labelling, None
+        if labelling is None:
+            return
+        if kind is None:
+            labelling.finish()
+            self.id, self._marker = labelling.keep()
+        else:
+            labelling.abandon()
+
+    def replay(self) -> AbstractContextManager[None]:
+        """Launch the graph inside `with captured.replay():`, so that a trace says which graph ran."""
+        return nullcontext() if self._marker is None else _marker.Replay(self._marker)
+
+
+def annotations() -> dict[str, Any]:
+    """What the graphs file holds: every graph that this process has labelled so far."""
+    from rangesvc.graphs import _store
+
+    return _store.annotations()
+
+
+def _handle_of(stream: Any) -> int | None:
+    try:
+        if hasattr(stream, "__cuda_stream__"):  # the protocol's version, then the handle
+            protocol = stream.__cuda_stream__
+            return int((protocol() if callable(protocol) else protocol)[1])
+        for attribute in ("ptr", "cuda_stream", "value"):  # CuPy, torch, ctypes
+            if hasattr(stream, attribute):
+                return int(getattr(stream, attribute))
+        return int(stream.__int__())  # `int` alone would also make an address of a string
+    except Exception:
+        kind = type(stream).__name__
+        warn_once("stream", f"graphs.capture needs a stream or its handle, not {kind}: no labels are kept")
+        return None
