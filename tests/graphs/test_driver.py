@@ -1,0 +1,55 @@
+"""Finding a driver, and agreeing with its headers."""
+
+import ctypes
+
+import pytest
+
+from rangesvc.graphs import _cuda, _driver, _hip
+from tests.graphs import standin
+
+
+@pytest.mark.parametrize(("vendor", "params"), [("cuda", _cuda.KernelParams), ("hip", _hip.KernelParams)])
+def test_kernel_parameters_have_the_layout_in_the_vendors_header(vendor, params):
+    ours = [ctypes.sizeof(params), *(getattr(params, name).offset for name, _ in params._fields_)]
+    assert ours == list((ctypes.c_size_t * len(ours)).in_dll(standin.load(vendor).dll, "standin_layout"))
+
+
+@pytest.mark.parametrize("vendor", standin.VENDORS)
+def test_the_copy_that_the_process_has_loaded_is_used(vendor, run_python):
+    library = standin.build(vendor)
+    code = f"""
+        import ctypes
+        ctypes.CDLL({str(library)!r})
+        from rangesvc.graphs import _driver
+        driver = _driver.load()
+        print(driver.vendor, driver.library, driver.names_kernels)
+    """
+    assert run_python(code).stdout.split() == [vendor, str(library.resolve()), "True"]
+
+
+def test_an_unknown_vendor_is_refused():
+    with pytest.raises(OSError, match="choose 'cuda' or 'hip'"):
+        _driver.load("metal")
+
+
+def test_a_driver_before_cuda_12_is_refused_with_the_remedy():
+    with pytest.raises(OSError, match=r"11\.8: update"):
+        _cuda.Cuda(str(standin.build("cuda", 11080)))
+
+
+def test_cuda_12_2_gives_paths_without_names(run_python):
+    code = """
+        from rangesvc import annotate
+        from rangesvc.graphs import _capture, _driver
+        from tests.graphs import standin
+        stream = standin.load("cuda").stream()
+        stream.begin_capture()
+        capture = _capture.begin(stream.handle)
+        with annotate("a"):
+            stream.launch("k")
+            stream.launch("k")
+        node = capture.finish()["nodes"][1]
+        driver = _driver.load()
+        print(driver.version, driver.names_kernels, "name" in node, node["path"], node["deps"])
+    """
+    assert run_python(code, standin.environment("cuda", 12020)).stdout == "12.2 False False ['a'] [0]\n"
