@@ -61,7 +61,8 @@ def test_the_marker_reaches_torch_profiler_and_the_backends_past_any_filter(prog
         assert paths() == {"g1": ["a"], "g2": ["b"]}
         with rangesvc.testing.record() as recording:
             seen = markers(lambda: (second.replay(), first.replay()))
-        assert seen == [event.name for event in recording.ranges] == ["rangesvc.replay:g2", "rangesvc.replay:g1"]
+        assert seen == [event.name for event in recording.ranges]
+        assert seen == ["rangesvc.replay:g2", "rangesvc.replay:g1"]
 
         events = {event["name"]: event for event in profile(first.replay)}
         marker, work = events["rangesvc.replay:g1"], events["aten::zeros"]
