@@ -15,11 +15,16 @@ from rangesvc._core import (
 from rangesvc._service import configure, status
 from rangesvc._steps import step, steps
 
+TYPE_CHECKING = False  # `typing` takes longer to import than all of this
+if TYPE_CHECKING:
+    from rangesvc.trace import annotate_trace
+
 __version__ = "0.1.0"
 
 __all__ = [
     "ActivityAnnotator",
     "annotate",
+    "annotate_trace",
     "configure",
     "counter",
     "end_range",
@@ -42,4 +47,8 @@ def __getattr__(name: str) -> object:
         from importlib import import_module
 
         return import_module(f"{__name__}.{name}")
+    if name == "annotate_trace":
+        from rangesvc.trace import annotate_trace
+
+        return annotate_trace
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,7 +12,7 @@ from rangesvc.trace._summary import Summary
 
 _FIGURES = (
     *("count", "cpu_ns", "cpu_self_ns", "gpu_events", "gpu_ns", "gpu_self_ns", "gpu_busy_ns"),
-    *("cpu_p50_ns", "cpu_p99_ns"),
+    *("cpu_p50_ns", "cpu_p99_ns", "backward_cpu_ns", "backward_gpu_ns"),
 )
 _HEADINGS = ("path", *_FIGURES, "step_percent", "unattributed", "kernel")
 _STEP_HEADINGS = ("source", "rank", "step", "step_ns", "path", "count", "cpu_ns", "gpu_ns")

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from statistics import median_low
 
 from rangesvc.cli._columns import Line, lay_out, screen_width
 from rangesvc.cli._console import format_duration
 from rangesvc.trace._attribution import REASONS
+from rangesvc.trace._matches import UNMATCHED
 from rangesvc.trace._summary import Kernel, Range, Step, Summary
 
 _LONGEST_KERNEL = 80
@@ -26,7 +28,8 @@ def print_tree(summary: Summary, *, percentiles: bool = False, most_rows: int | 
         lines += [_kernel_line(kernel, len(row.path)) for kernel in row.kernels]
     if summary.gpu.events:
         gpu = summary.gpu
-        lines.append(Line(0, "all GPU work", ["", "", "", _brief(gpu.ns), "", _brief(gpu.busy_ns)]))
+        totals = {"GPU": _brief(gpu.ns), "busy": _brief(gpu.busy_ns)}
+        lines.append(Line(0, "all GPU work", [totals.get(heading, "") for heading, _ in columns]))
         lines += [_kernel_line(kernel, 1) for kernel in gpu.kernels]
     if len(lines) > 1:
         print("\n".join(lay_out(lines)))
@@ -46,7 +49,11 @@ def print_steps(summary: Summary) -> None:
         times = [step.cpu_ns, *([step.gpu_ns, step.gpu_period_ns, step.ns] if has_gpu else [])]
         lines.append(Line(0, title, ["", *map(_full, times)], " (still open)" * step.unfinished))
         for row, count, cpu_ns, gpu_ns in entries:
-            cells = [f"{count:,}", _full(cpu_ns if count or cpu_ns else None), *[_full(gpu_ns)] * has_gpu]
+            cells = [
+                f"{count:,}",
+                _full(cpu_ns if (count or cpu_ns) and _ran_on_cpu(row) else None),
+                *[_full(gpu_ns)] * has_gpu,
+            ]
             lines.append(Line(len(row.path), row.path[-1], cells))
     print("\n".join(lay_out(lines)))
     _print_notes(summary, explain_share=False)
@@ -78,11 +85,10 @@ def step_share(summary: Summary) -> Callable[[Range], float | None]:
 def _columns(summary: Summary, percentiles: bool) -> list[tuple[str, Callable[[Range], str]]]:
     has_gpu, share = bool(summary.gpu.events), step_share(summary)
     duration = _brief if has_gpu else _full
-    # A path that only a GPU event's label gives has no time on the CPU.
     columns: list[tuple[str, Callable[[Range], str]]] = [
         ("count", lambda row: f"{row.count:,}" if row.count or row.cpu_ns else "-"),
-        ("CPU", lambda row: duration(row.cpu_ns if row.count or row.cpu_ns else None)),
-        ("self", lambda row: duration(row.cpu_self_ns if row.count or row.cpu_ns else None)),
+        ("CPU", lambda row: duration(row.cpu_ns if _ran_on_cpu(row) else None)),
+        ("self", lambda row: duration(row.cpu_self_ns if _ran_on_cpu(row) else None)),
     ]
     if has_gpu:
         columns += [
@@ -90,6 +96,9 @@ def _columns(summary: Summary, percentiles: bool) -> list[tuple[str, Callable[[R
             ("self", lambda row: duration(row.gpu_self_ns or None)),
             ("busy", lambda row: duration(row.gpu_busy_ns if row.gpu_events else None)),
         ]
+    backward = attrgetter("backward_gpu_ns" if has_gpu else "backward_cpu_ns")
+    if any(map(backward, summary.ranges)):
+        columns.append(("bwd", lambda row: duration(backward(row) or None)))
     if percentiles or not has_gpu:
         columns += [
             ("p50", lambda row: duration(row.cpu_p50_ns)),
@@ -98,6 +107,11 @@ def _columns(summary: Summary, percentiles: bool) -> list[tuple[str, Callable[[R
     if summary.steps:
         columns.append(("step", lambda row: _percent(share(row))))
     return columns
+
+
+def _ran_on_cpu(row: Range) -> bool:
+    """False for a path that only GPU events' labels give."""
+    return bool(row.cpu_ns or row.unfinished) or row.cpu_p50_ns is not None
 
 
 def _kernel_line(kernel: Kernel, depth: int) -> Line:
@@ -132,9 +146,25 @@ def _print_notes(summary: Summary, explain_share: bool = True) -> None:
             f"Unattributed, {reason}: {amount.events:,} of {summary.gpu.events:,} GPU events, "
             f"{_full(amount.ns)} ({share}). To attribute them, {remedies[reason]}."
         )
+    notes += _graph_notes(summary)
     if notes:
         width = min(screen_width(), _WIDEST_PROSE)
         print("", *(textwrap.fill(note, width, subsequent_indent="  ") for note in notes), sep="\n")
+
+
+def _graph_notes(summary: Summary) -> Iterator[str]:
+    matched, unmatched = summary.gpu.graph_matched, summary.gpu.graph_unmatched
+    total = sum(amount.events for amount in (*matched.values(), *unmatched.values()))
+    if matched:
+        labelled = sum(amount.events for amount in matched.values())
+        ways = ", ".join(f"{amount.events:,} by {match}" for match, amount in matched.items())
+        yield f"Graph replays: {labelled:,} of {total:,} events labelled ({ways})."
+    remedies = dict(UNMATCHED.values())
+    for reason, amount in unmatched.items():
+        yield (
+            f"Left at their launch, {reason}: {amount.events:,} of {total:,} graph events, "
+            f"{_full(amount.ns)}. To label them, {remedies[reason]}."
+        )
 
 
 def _step_note(summary: Summary, explain_share: bool) -> str:

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 
 from rangesvc.cli._console import printable, tell
 from rangesvc.trace._attribution import Attribution, attribute
+from rangesvc.trace._graph_labels import GraphLabels
+from rangesvc.trace._label_sources import load_labels
 from rangesvc.trace.readers import read
 
 _QUIET_SECONDS = 0.5
@@ -21,6 +23,12 @@ _CLEAR_LINE = "\r\x1b[K"
 def add_range_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--modules", action="store_true", help="count nn.Module events as ranges")
     parser.add_argument("--ops", action="store_true", help="count operators as ranges")
+    parser.add_argument(
+        "--graphs",
+        metavar="FILE",
+        help="labels for graph replays: a RANGE_GRAPHS file, PyTorch's kernel annotations, "
+        "or a trace of the capture or of an eager step",
+    )
 
 
 @contextmanager
@@ -44,11 +52,19 @@ def show_progress(verb: str, path: str) -> Iterator[Callable[[int, int], None] |
             print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
+def _graph_labels(options: argparse.Namespace) -> GraphLabels | None:
+    """Loaded once, however many traces the command reads."""
+    if options.graphs is not None and "graph_labels" not in options:
+        options.graph_labels = load_labels(options.graphs, modules=options.modules, ops=options.ops)
+    return getattr(options, "graph_labels", None)
+
+
 def load_attribution(path: str, options: argparse.Namespace) -> Attribution:
     """Read and attribute a trace, and warn of the records that were skipped or mended."""
+    graphs = _graph_labels(options)
     with show_progress("reading", path) as progress:
         timeline = read(path, progress=progress)
-        attribution = attribute(timeline, modules=options.modules, ops=options.ops)
+        attribution = attribute(timeline, modules=options.modules, ops=options.ops, graphs=graphs)
     for cause, count in timeline.skipped.items():
         tell(f"{path}: {cause}: {count:,}")
     return attribution

@@ -33,7 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     output = Path(options.output) if options.output else _default_output(Path(options.trace))
     try:
-        _check_output(Path(options.trace), output)
+        for source in filter(None, (options.trace, options.graphs)):
+            _check_output(Path(source), output)
         with _atomic_writer(output) as write:
             attribution = load_attribution(options.trace, options)
             with show_progress("writing", str(output)) as progress:

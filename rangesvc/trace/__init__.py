@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 
 from rangesvc.trace._attribution import attribute
+from rangesvc.trace._in_place import annotate_trace
+from rangesvc.trace._label_sources import LabelSource, load_labels
 from rangesvc.trace._summarise import summarise
 from rangesvc.trace._summary import TOP_KERNELS, Summary
 from rangesvc.trace._timeline import Timeline, TraceError
 from rangesvc.trace.readers import read
 
-__all__ = ["Summary", "Trace", "TraceError", "load"]
+__all__ = ["Summary", "Trace", "TraceError", "annotate_trace", "load"]
 
 
 class Trace:
@@ -19,9 +21,10 @@ class Trace:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
 
-    def summary(self, modules: bool = False, ops: bool = False, *, kernels: int = TOP_KERNELS) -> Summary:
+    def summary(self, modules: bool = False, ops: bool = False, *, graphs: LabelSource | None = None, kernels: int = TOP_KERNELS) -> Summary:
         """What `rangesvc summary --json` prints. The arguments are that command's options."""
-        return summarise(attribute(self._timeline, modules=modules, ops=ops), kernels)
+        labels = None if graphs is None else load_labels(graphs, modules=modules, ops=ops)
+        return summarise(attribute(self._timeline, modules=modules, ops=ops, graphs=labels), kernels)
 
 
 def load(path: str | os.PathLike[str]) -> Trace:

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rangesvc.trace._backward import Backward, join_backward
 from rangesvc.trace._graph_labels import GraphLabels
-from rangesvc.trace._intervals import covers, rows_by_value, union_by_group
+from rangesvc.trace._intervals import covers, gather, rows_by_value, union_by_group
+from rangesvc.trace._matching import is_marker, match_replays
 from rangesvc.trace._nesting import OUTSIDE, PROFILER_STEP, Contexts, Nesting
 from rangesvc.trace._paths import ROOT, PathTree
 from rangesvc.trace._timeline import NONE, Column, Label, SliceKind, Timeline
@@ -77,7 +79,13 @@ class Attribution:
     work_path: Column
     work_step: Column
     work_reason: Column
+    work_is_replayed: NDArray[np.bool_]
+    work_match: Column
+    #: Why replayed work has no label, or NONE.
+    work_unmatched: Column
     labels: list[Label]
+
+    backward: Backward
 
     def args(self, context: int, label: int) -> dict[str, Any]:
         """The args of the ranges on a path. Inner ones win."""
@@ -93,7 +101,7 @@ def attribute(
 ) -> Attribution:
     slices, calls, work = timeline.slices, timeline.calls, timeline.work
     kinds = [SliceKind.RANGE, SliceKind.SPAN] + [SliceKind.MODULE] * modules + [SliceKind.OPERATOR] * ops
-    ranges = np.flatnonzero(np.isin(slices.kind, kinds))
+    ranges = np.flatnonzero(np.isin(slices.kind, kinds) & ~is_marker(timeline))
     nesting = Nesting(timeline)
     contexts = nesting.contexts
     sweeps = {thread: nesting.sweep(ranges[rows]) for thread, rows in rows_by_value(slices.thread[ranges])}
@@ -135,7 +143,8 @@ def attribute(
     context_path = contexts.paths_in(paths)
     call_step = _steps_at(timeline, steps, calls.thread, calls.start)
     work_context = gather(call_context, work.launch, OUTSIDE)
-    work_path = extend_paths(paths, context_path[work_context], work.label, timeline.labels)
+    matching = match_replays(timeline, graphs)
+    work_path = extend_paths(paths, context_path[work_context], matching.label, matching.labels)
     return Attribution(
         timeline=timeline,
         paths=paths,
@@ -150,17 +159,16 @@ def attribute(
         call_path=context_path[call_context],
         call_step=call_step,
         work_context=work_context,
-        work_label=work.label,
+        work_label=matching.label,
         work_path=work_path,
         work_step=gather(call_step, work.launch, NONE),
         work_reason=np.where(work_path == ROOT, gather(call_reason, work.launch, Reason.NO_LAUNCH), NONE),
-        labels=list(timeline.labels),
+        work_is_replayed=matching.is_replayed,
+        work_match=matching.match,
+        work_unmatched=matching.unmatched,
+        labels=matching.labels,
+        backward=join_backward(timeline, contexts, paths, context_path, lambda *at: open_at(*at)[0]),
     )
-
-
-def gather(values: Column, rows: Column, default: int) -> Column:
-    """`values[rows]`, with `default` where a row is NONE."""
-    return np.append(values, default)[rows]
 
 
 def _map_pairs(first: Column, second: Column, combine: Callable[[int, int], int]) -> Column:

@@ -7,13 +7,13 @@ from functools import lru_cache
 from typing import Any
 
 from rangesvc.trace._attribution import Attribution
+from rangesvc.trace._matches import MATCHES
 from rangesvc.trace._paths import ROOT
 
 RANGE = "range"
 MATCH = "range_match"
 #: Lists the keys that we added, unless they are just `RANGE` and `MATCH`.
 ADDED_KEYS = "rangesvc_keys"
-MATCHES = ("launch", "node_id", "order", "prefix")
 
 # On a GPU event, these would change what a reader makes of it.
 _NOT_COPIED = frozenset({RANGE, MATCH, ADDED_KEYS, "correlation", "fullname", "graph id", "graph node id"})
@@ -30,9 +30,8 @@ class EventLabels:
     def keys(self, rows: Any) -> list[LabelKey]:
         """One for each of these rows of `Timeline.work`."""
         found = self._attribution
-        columns = (found.work_path[rows], found.work_context[rows], found.work_label[rows])
-        matches = [MATCHES.index("launch")] * len(rows)
-        return list(zip(*(column.tolist() for column in columns), matches, strict=True))
+        columns = (found.work_path, found.work_context, found.work_label, found.work_match)
+        return list(zip(*(column[rows].tolist() for column in columns), strict=True))
 
     def additions(self, key: LabelKey, own: Container[str]) -> dict[str, Any]:
         """What to add to an event whose own args are `own`."""
@@ -43,10 +42,10 @@ class EventLabels:
 
     def _build(self, key: LabelKey) -> dict[str, Any]:
         path, context, label, match = key
-        if path == ROOT:
-            return {}
         args = self._attribution.args(context, label)
         copied = {name: value for name, value in args.items() if name not in _NOT_COPIED}
+        if path == ROOT:  # a node can have args and no range
+            return {MATCH: MATCHES[match], **copied} if copied else {}
         return {RANGE: "/".join(self._attribution.paths.names(path)), MATCH: MATCHES[match], **copied}
 
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from rangesvc.trace._attribution import gather
-from rangesvc.trace._intervals import rows_by_value
+from rangesvc.trace._intervals import gather, rows_by_value
 from rangesvc.trace._summary import Flag
 from rangesvc.trace._timeline import NONE, Timeline, WorkKind
 

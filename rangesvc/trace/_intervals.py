@@ -10,6 +10,11 @@ from numpy.typing import NDArray
 from rangesvc.trace._timeline import Column
 
 
+def gather(values: Column, rows: Column, default: int) -> Column:
+    """`values[rows]`, with `default` where a row is NONE."""
+    return np.append(values, default)[rows]
+
+
 def sum_by_group(group: Column, values: Column, groups: int) -> Column:
     totals = np.zeros(groups, dtype=np.int64)
     np.add.at(totals, group, values)

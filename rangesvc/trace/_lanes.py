@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rangesvc.trace._attribution import Attribution, gather
+from rangesvc.trace._attribution import Attribution
+from rangesvc.trace._intervals import gather
 from rangesvc.trace._perfetto import Clock
 from rangesvc.trace._timeline import NONE, Column
 

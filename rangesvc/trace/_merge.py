@@ -16,6 +16,7 @@ from rangesvc.trace._timeline import Column
 _ADDED = (
     *("count", "unfinished", "cpu_ns", "cpu_self_ns"),
     *("gpu_events", "gpu_ns", "gpu_self_ns", "gpu_busy_ns", "gpu_busy_in_steps_ns"),
+    *("backward_cpu_ns", "backward_gpu_ns"),
 )
 
 
@@ -90,9 +91,15 @@ def _add_gpu(total: Gpu, gpu: Gpu) -> None:
     total.ns += gpu.ns
     total.busy_ns += gpu.busy_ns
     total.kernels = _add_kernels(total.kernels, gpu.kernels)
-    for reason, amount in gpu.unattributed.items():
-        known = total.unattributed.get(reason, Amount())
-        total.unattributed[reason] = Amount(known.events + amount.events, known.ns + amount.ns)
+    _add_amounts(total.unattributed, gpu.unattributed)
+    _add_amounts(total.graph_matched, gpu.graph_matched)
+    _add_amounts(total.graph_unmatched, gpu.graph_unmatched)
+
+
+def _add_amounts(total: dict[str, Amount], amounts: dict[str, Amount]) -> None:
+    for key, amount in amounts.items():
+        known = total.get(key, Amount())
+        total[key] = Amount(known.events + amount.events, known.ns + amount.ns)
 
 
 def _add_kernels(first: list[Kernel], second: list[Kernel]) -> list[Kernel]:

@@ -33,6 +33,14 @@ class PathTree:
             path = self.child(path, name)
         return path
 
+    def deepest(self, path: int, names: Iterable[str]) -> int:
+        """Follow `names` from `path` for as long as the tree has them."""
+        for name in names:
+            if (path, name) not in self._children:
+                break
+            path = self._children[path, name]
+        return path
+
     def names(self, path: int) -> tuple[str, ...]:
         names = []
         while path != ROOT:

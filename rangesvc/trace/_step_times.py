@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from rangesvc.trace._attribution import Attribution, gather
+from rangesvc.trace._attribution import Attribution
 from rangesvc.trace._flags import Mask
-from rangesvc.trace._intervals import rows_by_value, sum_by_group
+from rangesvc.trace._intervals import gather, rows_by_value, sum_by_group
 from rangesvc.trace._summary import Step
 from rangesvc.trace._timeline import NONE, Column
 

@@ -10,6 +10,7 @@ import numpy as np
 from rangesvc.trace._attribution import REASONS, Attribution
 from rangesvc.trace._flags import WrongRecords
 from rangesvc.trace._intervals import rows_by_value, sum_by_group
+from rangesvc.trace._matches import MATCHES, UNMATCHED, Match
 from rangesvc.trace._nesting import MAX_DEPTH
 from rangesvc.trace._paths import ROOT
 from rangesvc.trace._rollup import Rollup
@@ -25,9 +26,11 @@ def summarise(attribution: Attribution, kernels: int | None = TOP_KERNELS) -> Su
     timeline, work = attribution.timeline, attribution.timeline.work
     rollup, wrong = Rollup(attribution.paths), WrongRecords(timeline)
     work_step = step_indices(attribution, attribution.work_step)
-    columns = _cpu_columns(attribution) | _gpu_columns(attribution, rollup, wrong)
+    replayed = _replayed_paths(attribution)
+    columns = _cpu_columns(attribution, replayed[0]) | _gpu_columns(attribution, rollup, wrong)
+    columns |= _backward_columns(attribution, rollup)
     top = _top_kernels(attribution, rollup, kernels)
-    series = _series(attribution, rollup, work_step)
+    series = _series(attribution, rollup, work_step, replayed)
     durations = whole_durations(attribution)
     ranges = []
     for path, names in _paths_in_order(attribution, rollup):
@@ -40,7 +43,7 @@ def summarise(attribution: Attribution, kernels: int | None = TOP_KERNELS) -> Su
     file_name = os.fsencode(timeline.path).decode(errors="backslashreplace")  # JSON holds only Unicode
     return Summary(
         ranges=ranges,
-        gpu=Gpu(events, ns, busy, _unattributed(attribution), top[ROOT]),
+        gpu=Gpu(events, ns, busy, _unattributed(attribution), top[ROOT], *_graph_work(attribution)),
         steps=time_steps(attribution, work_step, trusted=~wrong.zero_start & ~wrong.overlong),
         sources=[Source(file_name, timeline.producer, timeline.rank)],
         warnings=wrong.flags() + _depth_flags(attribution),
@@ -72,7 +75,26 @@ def _percentile(ordered: Column, percent: int) -> int:
     return low + (int(ordered[index + 1]) - low) * hundredths // 100 if hundredths else low
 
 
-def _cpu_columns(attribution: Attribution) -> dict[str, list[int]]:
+def _replayed_paths(attribution: Attribution) -> tuple[Column, Column]:
+    """Each path inside a graph replay, with its launch: once for each replay in which it ran."""
+    parent, depth = np.array(attribution.paths.parent), np.array(attribution.paths.depth)
+    rows = np.flatnonzero(attribution.work_is_replayed & (attribution.work_label != NONE))
+    path, launch = attribution.work_path[rows], attribution.timeline.work.launch[rows]
+    own_rows = dict(rows_by_value(depth[path]))
+    carried = rows[:0]
+    found = [carried]
+    for level in range(max(own_rows, default=0), 0, -1):
+        own = own_rows.get(level, rows[:0])
+        pairs = np.sort(np.append(carried, launch[own] * len(parent) + path[own]))
+        pairs = pairs[np.diff(pairs, prepend=NONE) != 0]
+        pairs = pairs[depth[attribution.call_path[pairs // len(parent)]] < level]
+        found.append(pairs)
+        carried = pairs - pairs % len(parent) + parent[pairs % len(parent)]
+    launch, path = np.divmod(np.concatenate(found), len(parent))
+    return path, launch
+
+
+def _cpu_columns(attribution: Attribution, replayed: Column) -> dict[str, list[int]]:
     slices, counted = attribution.timeline.slices, attribution.slice_path != NONE
     path = attribution.slice_path[counted]
     columns = {
@@ -82,7 +104,9 @@ def _cpu_columns(attribution: Attribution) -> dict[str, list[int]]:
         "unfinished": slices.unfinished,
     }
     paths = len(attribution.paths)
-    return {key: sum_by_group(path, values[counted], paths).tolist() for key, values in columns.items()}
+    totals = {key: sum_by_group(path, values[counted], paths) for key, values in columns.items()}
+    totals["count"] += np.bincount(replayed, minlength=paths)
+    return {key: values.tolist() for key, values in totals.items()}
 
 
 def _gpu_columns(attribution: Attribution, rollup: Rollup, wrong: WrongRecords) -> dict[str, list[int]]:
@@ -99,6 +123,14 @@ def _gpu_columns(attribution: Attribution, rollup: Rollup, wrong: WrongRecords) 
         "gpu_self_ns": own_ns.tolist(),
         "gpu_busy_ns": busy.tolist(),
         "gpu_busy_in_steps_ns": busy_in_steps.tolist(),
+    }
+
+
+def _backward_columns(attribution: Attribution, rollup: Rollup) -> dict[str, list[int]]:
+    backward, work = attribution.backward, attribution.timeline.work
+    return {
+        "backward_cpu_ns": rollup.total(backward.path, backward.cpu_ns).tolist(),
+        "backward_gpu_ns": rollup.total(backward.work_path, work.end - work.start).tolist(),
     }
 
 
@@ -127,7 +159,9 @@ def _top_kernels(
     return top
 
 
-def _series(attribution: Attribution, rollup: Rollup, work_step: Column) -> defaultdict[int, Series]:
+def _series(
+    attribution: Attribution, rollup: Rollup, work_step: Column, replayed: tuple[Column, Column]
+) -> defaultdict[int, Series]:
     slices, work = attribution.timeline.slices, attribution.timeline.work
     slice_step = step_indices(attribution, attribution.slice_step)
     ranges, launched = (attribution.slice_path != NONE) & (slice_step != NONE), work_step != NONE
@@ -140,6 +174,9 @@ def _series(attribution: Attribution, rollup: Rollup, work_step: Column) -> defa
     width = len(attribution.steps)
     entry = np.searchsorted(path * width + step, range_path * width + range_step)
     count = sum_by_group(entry, 1 - slices.continued[ranges], len(path))
+    replay_step = step_indices(attribution, attribution.call_step)[replayed[1]]
+    replay_keys = (replayed[0] * width + replay_step)[replay_step != NONE]
+    count += np.bincount(np.searchsorted(path * width + step, replay_keys), minlength=len(path))
     cpu_ns = sum_by_group(entry, (slices.end - slices.start)[ranges], len(path))
     series: defaultdict[int, Series] = defaultdict(Series)
     for at, rows in rows_by_value(path):
@@ -170,9 +207,22 @@ def _paths_in_order(attribution: Attribution, rollup: Rollup) -> list[tuple[int,
 
 
 def _unattributed(attribution: Attribution) -> dict[str, Amount]:
+    return _amounts(attribution, attribution.work_reason, {at: key for at, (key, _) in REASONS.items()})
+
+
+def _graph_work(attribution: Attribution) -> tuple[dict[str, Amount], dict[str, Amount]]:
+    return (
+        _amounts(
+            attribution, attribution.work_match, {at: MATCHES[at] for at in Match if at != Match.LAUNCH}
+        ),
+        _amounts(attribution, attribution.work_unmatched, {at: key for at, (key, _) in UNMATCHED.items()}),
+    )
+
+
+def _amounts(attribution: Attribution, column: Column, keys: dict[int, str]) -> dict[str, Amount]:
     work, amounts = attribution.timeline.work, {}
-    for reason, (key, _) in REASONS.items():
-        rows = np.flatnonzero(attribution.work_reason == reason)
+    for value, key in keys.items():
+        rows = np.flatnonzero(column == value)
         if len(rows):
             amounts[key] = Amount(len(rows), int((work.end[rows] - work.start[rows]).sum()))
     return amounts

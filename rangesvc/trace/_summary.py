@@ -40,6 +40,8 @@ class Range(Struct):
     gpu_self_ns: int = 0
     gpu_busy_ns: int = 0
     gpu_busy_in_steps_ns: int = 0
+    backward_cpu_ns: int = 0
+    backward_gpu_ns: int = 0
     unfinished: int = 0
     cpu_p50_ns: int | None = None
     cpu_p99_ns: int | None = None
@@ -53,6 +55,9 @@ class Gpu(Struct):
     busy_ns: int = 0
     unattributed: dict[str, Amount] = field(default_factory=dict)
     kernels: list[Kernel] = field(default_factory=list)
+    #: The work of graph replays: by how its node was found, and the rest by why it was not.
+    graph_matched: dict[str, Amount] = field(default_factory=dict)
+    graph_unmatched: dict[str, Amount] = field(default_factory=dict)
 
 
 class Step(Struct, gc=False):

@@ -71,6 +71,8 @@ class Slices(Table):
     parent: Column  # for a span, the span that the trace names as its parent
     step: Column  # the step's number, if this is a step and the trace gives one
     args: Column  # into Timeline.args
+    sequence: Column  # autograd's sequence number, for an operator
+    forward_thread: Column  # above 0 for a backward operator: autograd's number for its forward's thread
     continued: Column  # 1 for a later part of a split range, which is not counted again
     unfinished: Column  # 1 if it was still open when the trace ended; `end` is then that time
 

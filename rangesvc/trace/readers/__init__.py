@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+import json
 import os
 
 from rangesvc.trace._json_source import Progress
 from rangesvc.trace._json_stream import JsonStream
-from rangesvc.trace._timeline import Timeline
+from rangesvc.trace._timeline import Timeline, TraceError
 from rangesvc.trace.readers import chrome, recording
 from rangesvc.trace.readers._other import read_non_json, read_other_json
 
-__all__ = ["read"]
+__all__ = ["read", "read_loaded"]
 
 
 def read(path: str | os.PathLike[str], progress: Progress | None = None) -> Timeline:
     """Raises `TraceError` if the file is no trace. Calls `progress(done_bytes, total_bytes)` as it goes."""
     timeline = read_non_json(os.fspath(path), progress)
     return read_json(JsonStream(path, progress)) if timeline is None else timeline
+
+
+def read_loaded(trace: object, name: str) -> Timeline:
+    """Read what `json.load` made of a Chrome trace. `name` stands for it in messages."""
+    if not isinstance(trace, dict | list):
+        raise TraceError(f"{name}: expected a loaded trace, a dict or a list, not {type(trace).__name__}")
+    try:
+        text = json.dumps(trace, default=str, skipkeys=True)
+    except (ValueError, RecursionError) as error:
+        raise TraceError(f"{name}: not a trace: {error}") from None
+    return read_json(JsonStream.of_bytes(text.encode(), name))
 
 
 def read_json(stream: JsonStream) -> Timeline:

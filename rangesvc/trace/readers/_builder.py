@@ -20,6 +20,7 @@ from rangesvc.trace.readers._times import NO_TIME, nanoseconds
 Track = tuple[int | str, int | str]
 
 _INTEGER = re.compile(r"-?[0-9]{1,20}")
+_OPTIONAL_COLUMNS = ("end_thread", "parent", "step", "args", "sequence", "forward_thread")
 _TRACK = attrgetter("pid", "tid")
 
 
@@ -100,9 +101,7 @@ class Builder:
         self.names = Numbering(lambda name: "" if name is None else str(name))
         self.threads = Numbering(lambda track: track_of(*track))
         self.streams = Numbering(lambda track: track_of(*track))
-        self.slices = Columns(
-            kind=0, end_thread=NONE, parent=NONE, step=NONE, args=NONE, continued=0, unfinished=0
-        )
+        self.slices = Columns(kind=0, continued=0, unfinished=0, **dict.fromkeys(_OPTIONAL_COLUMNS, NONE))
         self.args: list[dict[str, Any]] = []
         self.skipped: Counter[str] = Counter()
         self._args_numbers: dict[bytes, int] = {}

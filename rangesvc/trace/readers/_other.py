@@ -36,7 +36,7 @@ def _read(path: Path) -> Timeline | None:
     try:
         if path.is_dir():
             return _read_folder(path)
-        head = _head(path)
+        head = first_bytes(path)
         if head.startswith(SQLITE_MAGIC):
             return _read_database(path)
         if head.startswith(nsys.REPORT_MAGIC):
@@ -56,7 +56,7 @@ def read_other_json(stream: JsonStream, first_events: list[dict[str, Any]]) -> T
     return ascend.read(stream) if ascend.recognises(own) else None
 
 
-def _head(path: Path) -> bytes:
+def first_bytes(path: Path) -> bytes:
     """The first bytes, or none if they cannot be had: the JSON reader says why, or mends the file."""
     try:
         if not path.is_file():  # what is read from a pipe is gone
@@ -84,7 +84,7 @@ def _read_folder(folder: Path) -> Timeline:
         return rocprof_csv.read_folder(folder, tables)
     out, found = Assembly(), False
     for path in paths:
-        if path.name.endswith((".db", ".db.gz")) and _head(path).startswith(SQLITE_MAGIC):
+        if path.name.endswith((".db", ".db.gz")) and first_bytes(path).startswith(SQLITE_MAGIC):
             with open_database(path) as database:
                 if rocpd.recognises(database):
                     rocpd.add(out, database, path)

@@ -69,6 +69,14 @@ class _WorkArgs(_LaunchArgs, gc=False):
 _CALL_ARGS, _WORK_ARGS = ArgsDecoder(_CallArgs), ArgsDecoder(_WorkArgs)
 
 
+class _OperatorArgs(Struct, gc=False):
+    sequence: Any = field(default=NONE, name="Sequence number")
+    thread: Any = field(default=NONE, name="Fwd thread id")
+
+
+_OPERATOR_ARGS = ArgsDecoder(_OperatorArgs)
+
+
 def own_args(args: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in args.items() if key not in _BOOKKEEPING}
 
@@ -95,7 +103,9 @@ class Kineto:
         elif category in _CALLS:
             self._add_calls(events, first + column(rows))
         elif category in _OPERATORS:
-            self._add_slices(events, SliceKind.OPERATOR)
+            args = _OPERATOR_ARGS.all(events)
+            sequence, thread = _ids([each.sequence for each in args]), _ids([each.thread for each in args])
+            self._add_slices(events, SliceKind.OPERATOR, sequence=sequence, forward_thread=thread)
         elif category == "user_annotation":
             self.add_ranges(events)
 
@@ -187,7 +197,7 @@ def _graph_ids(args: list[_WorkArgs]) -> dict[str, Column]:
     node = _ids([each.node_id for each in args])
     if (node == NONE).all():
         return {}
-    graph = np.maximum(_ids([each.graph_id for each in args]), node >> 32)
+    graph = np.where(node >> 32 > 0, node >> 32, _ids([each.graph_id for each in args]))
     return {
         "graph_id": np.where(graph > 0, graph, NONE),
         "node_id": np.where((graph > 0) & (node >= 0), node & 0xFFFF_FFFF, NONE),
