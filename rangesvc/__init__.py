@@ -39,7 +39,7 @@ __all__ = [
     "stop",
 ]
 
-_LAZY_MODULES = ("graphs", "testing", "trace")
+_LAZY_MODULES = ("graphs", "testing", "torch", "trace")
 
 
 def __getattr__(name: str) -> object:

@@ -21,7 +21,14 @@ class Trace:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
 
-    def summary(self, modules: bool = False, ops: bool = False, *, graphs: LabelSource | None = None, kernels: int = TOP_KERNELS) -> Summary:
+    def summary(
+        self,
+        modules: bool = False,
+        ops: bool = False,
+        *,
+        graphs: LabelSource | None = None,
+        kernels: int = TOP_KERNELS,
+    ) -> Summary:
         """What `rangesvc summary --json` prints. The arguments are that command's options."""
         labels = None if graphs is None else load_labels(graphs, modules=modules, ops=ops)
         return summarise(attribute(self._timeline, modules=modules, ops=ops, graphs=labels), kernels)

@@ -34,7 +34,7 @@ def processes(timeline: Timeline) -> Column:
 
 
 def find_captures(timeline: Timeline) -> list[Capture]:
-    """Those that both begin and end in the trace, by start. Captures that overlap on a thread count as one."""
+    """Those that begin and end in the trace, by start. Captures that overlap on a thread count as one."""
     calls = timeline.calls
     begins = calls_named(timeline, "StreamBeginCapture")
     edges = np.flatnonzero(begins | calls_named(timeline, "StreamEndCapture"))

@@ -21,10 +21,12 @@ class _File(msgspec.Struct):
 
 def convert(document: Mapping[str, Any], name: str) -> GraphLabels:
     if document.get("format") != _FORMAT:
-        raise TraceError(f"{name}: not a graphs file: its format is {document.get('format')!r}, not {_FORMAT!r}")
+        raise TraceError(
+            f"{name}: not a graphs file: its format is {document.get('format')!r}, not {_FORMAT!r}"
+        )
     if document.get("version") != _VERSION:
         raise TraceError(
-            f"{name}: a graphs file of version {document.get('version')!r}; this rangesvc reads version {_VERSION}"
+            f"{name}: graphs file version {document.get('version')!r}; this rangesvc reads {_VERSION}"
         )
     try:
         graphs = msgspec.convert(document, _File).graphs

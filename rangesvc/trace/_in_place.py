@@ -10,6 +10,7 @@ import numpy as np
 from rangesvc.trace._attribution import attribute
 from rangesvc.trace._event_labels import EventLabels, earlier_keys
 from rangesvc.trace._label_sources import LabelSource, load_labels
+from rangesvc.trace._timeline import NONE, Calls, Thread, Timeline
 from rangesvc.trace.readers import read_loaded
 
 
@@ -28,6 +29,8 @@ def annotate_trace(
     """
     graphs = None if annotations is None else load_labels(annotations, modules=modules, ops=ops)
     timeline = read_loaded(trace, "trace")
+    if not len(timeline.calls):
+        _assume_launches(timeline)
     labels = EventLabels(attribute(timeline, modules=modules, ops=ops, graphs=graphs))
     events = trace["traceEvents"] if isinstance(trace, dict) else trace
     labelled = 0
@@ -45,6 +48,21 @@ def annotate_trace(
             event["args"] = own | {name: _unshared(value) for name, value in added.items()}
         labelled += bool(added)
     return labelled
+
+
+def _assume_launches(timeline: Timeline) -> None:
+    """In a trace of the GPU alone, give each replay that has node ids a launch outside every range."""
+    work = timeline.work
+    rows = np.flatnonzero(work.node_id != NONE)
+    replays = np.column_stack([work.correlation[rows], work.graph_id[rows]])
+    _, first, inverse = np.unique(replays, axis=0, return_index=True, return_inverse=True)
+    start = work.start[rows[first]]
+    name, thread = (np.full_like(start, len(known)) for known in (timeline.names, timeline.threads))
+    timeline.names.append("cudaGraphLaunch")
+    timeline.threads.append(Thread("", ""))
+    timeline.calls = Calls(name=name, thread=thread, start=start, end=start)
+    work.launch = np.full(len(work), NONE)
+    work.launch[rows] = inverse.ravel()
 
 
 def _unshared(value: Any) -> Any:

@@ -21,7 +21,9 @@ _ID_LIMIT = 1 << 64
 class _PlainUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if module not in _PLAIN_MODULES or name not in _PLAIN_TYPES:
-            raise pickle.UnpicklingError(f"it refers to {f'{module}.{name}'!r}, and only plain data is admitted")
+            raise pickle.UnpicklingError(
+                f"it refers to {f'{module}.{name}'!r}, and only plain data is admitted"
+            )
         return _PLAIN_TYPES[name]
 
 

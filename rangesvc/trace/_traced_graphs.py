@@ -67,7 +67,9 @@ def _without_work(timeline: Timeline, rows: Column) -> Column:
     keep = np.ones(len(idle), dtype=bool)
     for thread, at in rows_by_value(calls.thread[idle]):
         own = ran[calls.thread[ran] == thread]
-        keep[at] = ~covers(calls.start[own], np.maximum(calls.end[own] - 1, calls.start[own]), calls.start[idle[at]])
+        keep[at] = ~covers(
+            calls.start[own], np.maximum(calls.end[own] - 1, calls.start[own]), calls.start[idle[at]]
+        )
     return idle[keep]
 
 
@@ -131,7 +133,9 @@ class _Eager:
         calls, work = timeline.calls, timeline.work
         self._found = found
         replays = np.flatnonzero(calls_named(timeline, "GraphLaunch"))
-        ran = np.flatnonzero((work.launch != NONE) & ~np.isin(work.launch, replays) & (work.kind != WorkKind.GRAPH))
+        ran = np.flatnonzero(
+            (work.launch != NONE) & ~np.isin(work.launch, replays) & (work.kind != WorkKind.GRAPH)
+        )
         lost = _without_work(timeline, np.flatnonzero(calls_named(timeline, _KERNEL_LAUNCH)))
         call, row = np.append(work.launch[ran], lost), np.append(ran, np.full(len(lost), NONE))
         order = np.lexsort((np.append(work.start[ran], calls.start[lost]), calls.start[call]))
@@ -172,7 +176,11 @@ class _Eager:
             below = {context: self._inside(rows, step) for context, rows in below.items()}
             # A loop can be marked twice: by the profiler, and just inside that by `rangesvc.steps`.
             heads = {rows[0] if rows else NONE for rows in below.values()}
-            if len(heads) == 1 and NONE not in heads and timeline.names[timeline.slices.name[min(heads)]] == "step":
+            if (
+                len(heads) == 1
+                and NONE not in heads
+                and timeline.names[timeline.slices.name[min(heads)]] == "step"
+            ):
                 below = {context: rows[1:] for context, rows in below.items()}
         labels = {context: label_of(timeline, rows) for context, rows in below.items()}
         return [labels[context] for context in contexts]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
@@ -15,6 +15,7 @@ from rangesvc.trace._timeline import (
     Calls,
     Column,
     Label,
+    Shape,
     SliceKind,
     Slices,
     Stream,
@@ -65,6 +66,9 @@ class Assembly:
         self.slices = Rows(Slices, "kind name thread start end end_thread step unfinished")
         self.calls = Rows(Calls, "name thread start end")
         self.work = Rows(Work, "kind name stream start end launch correlation label event")
+        self.shapes: dict[Shape, int] = {}
+        #: Further columns of `work`, for a reader that has them for every row.
+        self.work_details: defaultdict[str, list[Column]] = defaultdict(list)
         self.threads: list[Thread] = []
         self.streams: list[Stream] = []
         self.skipped: Counter[str] = Counter()
@@ -124,6 +128,8 @@ class Assembly:
 
     def timeline(self, path: object, producer: str, is_json: bool = False) -> Timeline:
         slices, calls, work = self.slices.table(), self.calls.table(), self.work.table()
+        for name, parts in self.work_details.items():
+            setattr(work, name, np.concatenate(parts))
         calls.end = np.maximum(calls.end, calls.start)  # only its start matters
         slices, work = self._without_negative(slices), self._without_negative(work)
         last = max(int(times.max(initial=0)) for times in (slices.end, calls.end, work.end))
@@ -140,6 +146,7 @@ class Assembly:
             calls=calls,
             work=work,
             labels=[Label(scope) for scope in self._labels],
+            shapes=list(self.shapes),
             skipped=+self.skipped,
             is_json=is_json,
         )

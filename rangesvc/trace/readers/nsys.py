@@ -14,6 +14,7 @@ import numpy as np
 from rangesvc.trace._timeline import NONE, Column, SliceKind, Timeline, TraceError, WorkKind
 from rangesvc.trace.readers._assembly import OPERATOR_NAME, Assembly
 from rangesvc.trace.readers._database import Database, open_database, unpack
+from rangesvc.trace.readers._nsys_graphs import Creations, find_creations, label_nodes
 
 REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
 
@@ -22,6 +23,8 @@ _ID_MASK = (1 << _ID_BITS) - 1
 _PUSHED, _STARTED, _DOMAIN_CREATED = (59, 70), (60, 71), 75
 _TIMED = "start IS NOT NULL AND [end] IS NOT NULL"
 _CALLS = "CUPTI_ACTIVITY_KIND_RUNTIME"
+_NODE_EVENTS = "CUDA_GRAPH_NODE_EVENTS"
+_SHAPE = ("gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ")
 _WORK = {
     WorkKind.KERNEL: ("CUPTI_ACTIVITY_KIND_KERNEL", "demangledName|shortName|mangledName"),
     WorkKind.COPY: ("CUPTI_ACTIVITY_KIND_MEMCPY", "copyKind"),
@@ -97,6 +100,7 @@ class _Export:
         self._out = Assembly()
         self._strings: dict[int, str] = dict(database.select("StringIds", "id", "value", default="''"))
         self._threads: dict[int, int] = {}
+        self._stream_owners: dict[int, int] = {}
 
     def read(self, path: Path) -> Timeline:
         calls = self._read_calls()
@@ -108,7 +112,23 @@ class _Export:
                 thread = self._out.threads[self._threads[global_tid]]
                 thread.name = self._strings.get(name) or thread.name
                 thread.autograd |= (thread.name or "").startswith("pt_autograd")
-        return self._out.timeline(path, "Nsight Systems")
+        creations = self._read_creations()
+        timeline = self._out.timeline(path, "Nsight Systems")
+        label_nodes(timeline, creations)
+        return timeline
+
+    def _read_creations(self) -> Creations:
+        fields = ("start", "globalTid", "graphNodeId", "originalGraphNodeId")
+        where = "start IS NOT NULL AND globalTid IS NOT NULL"
+        start, global_tid, node, original = self._database.integers(_NODE_EVENTS, *fields, where=where)
+        thread = _map_distinct(self._thread, global_tid)
+        return Creations(
+            start,
+            thread,
+            node,
+            find_creations(start, global_tid >> _ID_BITS, node, original),
+            self._stream_owners,
+        )
 
     def _thread(self, global_tid: int) -> int:
         if global_tid not in self._threads:
@@ -133,8 +153,8 @@ class _Export:
     def _read_work(self, kind: WorkKind, calls: list[Column]) -> None:
         table, detail = _WORK[kind]
         fields = ("start", "end", "globalPid", "deviceId", "streamId", "correlationId", detail)
-        start, end, global_pid, device, stream, correlation, name = self._database.integers(
-            table, *fields, where=_TIMED
+        start, end, global_pid, device, stream, correlation, name, node, *dims = self._database.integers(
+            table, *fields, "graphNodeId", *_SHAPE, where=_TIMED
         )
         if not len(start):
             return
@@ -142,14 +162,22 @@ class _Export:
         if len(processes := np.unique(calls[0])) == 1:
             process[global_pid == NONE] = processes[0]
         names = _map_distinct(lambda key: self._out.name(self._work_name(kind, key)), name)
-        streams = _map_distinct(
-            lambda owner, gpu, number: self._out.stream(owner, gpu, f"stream {number}"),
-            process,
-            device,
-            stream,
-        )
+        streams = _map_distinct(self._stream, process, device, stream)
         launch = _find_launches(calls, [process, correlation])
         self._out.work.extend(kind, names, streams, start, end, launch, correlation, NONE, NONE)
+        details = self._out.work_details
+        details["shape"].append(_map_distinct(self._shape, *dims))
+        details["graph_id"].append(np.where(node > 0, node >> 32, NONE))
+        details["node_id"].append(np.where(node > 0, node & 0xFFFF_FFFF, NONE))
+
+    def _stream(self, process: int, device: int, number: int) -> int:
+        stream = self._out.stream(process, device, f"stream {number}")
+        self._stream_owners[stream] = process
+        return stream
+
+    def _shape(self, x: int, y: int, z: int, block_x: int, block_y: int, block_z: int) -> int:
+        grid, block, shapes = (x, y, z), (block_x, block_y, block_z), self._out.shapes
+        return shapes.setdefault((grid, block), len(shapes)) if min(*grid, *block) > 0 else NONE
 
     def _work_name(self, kind: WorkKind, key: int) -> str:
         if kind == WorkKind.KERNEL:
