@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import graphs, harness, memory, ranges, replay, throughput, traces
+from benchmarks import graphs, harness, matching, memory, ranges, replay, throughput, traces
 
 BENCHMARKS = {
     "ranges": ranges,
@@ -10,6 +10,7 @@ BENCHMARKS = {
     "memory": memory,
     "traces": traces,
     "graphs": graphs,
+    "matching": matching,
     "replay": replay,
 }
 

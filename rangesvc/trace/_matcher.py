@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import NamedTuple
 
 from rangesvc.trace._graph_fit import Candidates, GraphFit, Signature
@@ -102,7 +102,8 @@ class Matcher:
         if not all(indices for _, indices in by_graph):
             return refusal(Unmatched.CHILD_GRAPHS)
         first, *others = (graph.nodes[index] for graph, indices in by_graph for index in indices)
-        path = tuple(commonprefix([node.path for node in (first, *others)]))
+        levels = zip(*{node.path for node in (first, *others)}, strict=False)
+        path = tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
         args = {
             key: value
             for key, value in first.args.items()
