@@ -11,6 +11,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from graphlib import TopologicalSorter
+from itertools import pairwise
 
 #: Sets of ancestors take the square of this in bits. A larger forked graph is matched by name alone.
 MAX_FORKED_SLOTS = 30_000
@@ -70,6 +71,18 @@ class Order:
         if any(mask & (mask - 1) for mask in masks):
             masks = _search(masks, above)
         return [list(_bits(mask)) for mask in masks] if all(masks) else None
+
+    def edges_if_settled(self, groups: Sequence[Slots]) -> list[tuple[int, int]] | None:
+        """If the groups share out all slots, and each group's must run one after another, return the
+        dependencies, as pairs of positions in the groups joined end to end."""
+        slots = [slot for group in groups for slot in group]
+        if len(self.nodes) > MAX_FORKED_SLOTS or sorted(slots) != list(range(len(self.nodes))):
+            return None
+        above = self._relatives[0]
+        if not all(above[later] >> earlier & 1 for group in groups for earlier, later in pairwise(group)):
+            return None
+        position = {slot: index for index, slot in enumerate(slots)}
+        return [(position[dep], position[slot]) for slot in slots for dep in self._deps[slot]]
 
     def _mask(self, slots: Slots) -> int:
         known = self._masks.get(id(slots))

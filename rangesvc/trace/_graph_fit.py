@@ -127,6 +127,23 @@ class GraphFit:
             for event, known in zip(events, is_ordered, strict=True)
         ]
 
+    def whole(self, counts: dict[int, int]) -> tuple[Candidates, list[tuple[int, int]]] | None:
+        """For a forked graph's whole replay in which events that look alike cannot overtake each other: the
+        nodes of the events when grouped as in `counts`, and the pairs of those that must be in order."""
+        order, _ = self._order(1)
+        if order.is_chain or sum(counts.values()) != len(order.nodes):
+            return None
+        slots_of = defaultdict(list)
+        for slot, node in enumerate(order.nodes):
+            slots_of[node].append(slot)
+        groups = [
+            sorted(slot for node in self.nodes_for(event) for slot in slots_of[node]) for event in counts
+        ]
+        edges = order.edges_if_settled(groups) if list(map(len, groups)) == list(counts.values()) else None
+        return (
+            None if edges is None else ([(order.nodes[slot],) for group in groups for slot in group], edges)
+        )
+
     def _order(self, memset_events: int) -> tuple[Order, dict[int, list[int]]]:
         if memset_events not in self._orders:
             most: dict[int, int] = {WorkKind.KERNEL: 1, WorkKind.COPY: 2, WorkKind.MEMSET: memset_events}

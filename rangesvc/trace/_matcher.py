@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+import numpy as np
+
 from rangesvc.trace._graph_fit import Candidates, GraphFit, Signature
 from rangesvc.trace._graph_labels import GraphLabels
 from rangesvc.trace._matches import Match, Unmatched
-from rangesvc.trace._timeline import NONE, Label
+from rangesvc.trace._timeline import NONE, Column, Label
 
 
 class Outcome(NamedTuple):
@@ -42,6 +44,7 @@ class Matcher:
         self._labels = labels
         self._label_numbers: dict[tuple[tuple[str, ...], str], int] = {}
         self._outcomes: dict[tuple[object, ...], Outcome] = {}
+        self._wholes: dict[tuple[object, ...], tuple[list[Outcome], Column] | None] = {}
 
     def by_id(
         self, marker: str | None, events: list[int], node_ids: list[int], graph_ids: list[int]
@@ -68,11 +71,28 @@ class Matcher:
             return [refusal(Unmatched.UNKNOWN_MARKER)] * len(events)
         if hidden:
             return [refusal(Unmatched.CHILD_GRAPHS)] * len(events)
+        if len(fits) == 1 and all(is_ordered) and (outcomes := self._as_whole(marker, fits[0], events)):
+            return outcomes
         for memset_events in (1, 2):
             found = {fit: nodes for fit in fits if (nodes := fit.by_order(events, is_ordered, memset_events))}
             if found:
                 return self._settle(marker, found, [Match.ORDER] * len(events))
         return [refusal(Unmatched.UNEXPLAINED)] * len(events)
+
+    def _as_whole(self, marker: str | None, fit: GraphFit, events: list[int]) -> list[Outcome] | None:
+        """Branches interleave anew in each replay. Where that cannot change the answer, it is found once."""
+        signatures = np.array(events)
+        position = np.argsort(signatures, kind="stable")
+        key = (marker, fit, signatures[position].tobytes())
+        if key not in self._wholes:
+            self._wholes[key] = None
+            if whole := fit.whole(Counter(sorted(events))):
+                outcomes = self._settle(marker, {fit: whole[0]}, [Match.ORDER] * len(events))
+                self._wholes[key] = outcomes, np.array(whole[1], dtype=np.int64).reshape(-1, 2)
+        known = self._wholes[key]
+        if known is None or (np.diff(position[known[1]]) < 0).any():
+            return None
+        return list(map(known[0].__getitem__, np.argsort(position).tolist()))
 
     def _holding(self, events: set[int]) -> list[GraphFit]:
         """The graphs that have a node for each of these events."""
