@@ -10,6 +10,7 @@ from tempfile import NamedTemporaryFile
 
 from rangesvc import _registry
 from rangesvc._settings import Settings, from_environment
+from rangesvc.cli import _startup
 from rangesvc.cli._checks import active_filters, output_problem, silencers
 from rangesvc.cli._child import end_like_child, run_child
 from rangesvc.cli._console import UsageError, tell
@@ -19,7 +20,7 @@ _MOST_ROWS = 200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-h] [--backend B] [-o FILE] -- COMMAND [ARGUMENT ...]"
+    parser.usage = "%(prog)s [-h] [--backend B] [-o FILE] [--modules] -- COMMAND [ARGUMENT ...]"
     parser.add_argument(
         "--backend", metavar="B", help="backends, with commas (default: RANGE_BACKEND, or else trace)"
     )
@@ -29,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the recording (default: rangesvc.{pid}.json); {rank} and {pid} are filled in; .gz compresses",
     )
+    parser.add_argument(
+        "--modules", action="store_true", help="give every PyTorch module forward and backward ranges"
+    )
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program to run")
 
 
@@ -37,11 +41,13 @@ def execute(options: argparse.Namespace) -> int:
     if not command:
         raise UsageError("run needs a command, as in: rangesvc run -- python train.py")
     settings = _export_settings(options.backend, options.output)
+    if options.modules:
+        _export_startup_folder()
     with NamedTemporaryFile(prefix="rangesvc-run-") as manifest:
         code = run_child(command, {**os.environ, "RANGE_RUN_MANIFEST": manifest.name})
         paths = [os.fsdecode(path) for path in dict.fromkeys(manifest.read().split(b"\0")) if path]
     if paths or "trace" in _registry.resolve(settings) or silencers(settings):
-        _report(paths, settings)
+        _report(paths, settings, options.modules)
     return end_like_child(code)
 
 
@@ -68,7 +74,13 @@ def _export_settings(backend: str | None, output: str | None) -> Settings:
     return settings
 
 
-def _report(paths: list[str], settings: Settings) -> None:
+def _export_startup_folder() -> None:
+    """Its sitecustomize runs in every Python that the command starts, however deep."""
+    folders = [os.path.dirname(_startup.__file__), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+
+
+def _report(paths: list[str], settings: Settings, modules: bool) -> None:
     files = [path for path in paths if os.path.isfile(path)]  # a pipe cannot be read again
     try:
         found = _print_tree(files)
@@ -82,7 +94,7 @@ def _report(paths: list[str], settings: Settings) -> None:
             names = ", ".join(files[:_MOST_FILES_NAMED]) + (f" and {others} more" if others > 0 else "")
             tell(f"recorded {names}. Open in https://ui.perfetto.dev")
         elif files == paths:
-            tell(f"no range was recorded. {_advice(settings, recorder_ran=bool(paths))}.")
+            tell(f"no range was recorded. {_advice(settings, modules, recorder_ran=bool(paths))}.")
 
 
 def _print_tree(files: list[str]) -> bool:
@@ -106,11 +118,13 @@ def _print_tree(files: list[str]) -> bool:
     return bool(summary.ranges)
 
 
-def _advice(settings: Settings, recorder_ran: bool) -> str:
+def _advice(settings: Settings, modules: bool, recorder_ran: bool) -> str:
     if reasons := silencers(settings):
         return reasons[0]
     if filters := active_filters():
         return f"Try without {' and '.join(filters)}"
+    if modules:
+        return "Check that the program calls a PyTorch module, and that its Python runs without -E, -I or -S"
     if recorder_ran:
         return 'Put `with rangesvc.annotate("name"):` round code that runs'
     return (

@@ -1,0 +1,1 @@
+"""The folder that `rangesvc run --modules` puts on the program's PYTHONPATH."""

@@ -1,0 +1,98 @@
+"""The module path of each node of an FX graph, from the metadata that tracing leaves."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Iterable, Mapping
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+import torch
+from torch.fx import Graph, Node
+
+# Dynamo names a module by the expression that reached it, such as L['self']._modules['layers'][0].
+_VARIABLE = re.compile(r"\b[LG]\['([^']+)'\]")
+_COMPILED_MODULE = "L['fn']"  # torch.compile calls torch's own modules through a function
+_WRAPPERS = {"_modules", "_orig_mod", "_checkpoint_wrapped_module"}
+_NO_WORK = {operator.getitem, torch.ops.aten.detach.default, torch.ops.aten.alias.default}
+
+
+class Call(NamedTuple):
+    """One call of a module. `key` tells two calls of the same module apart."""
+
+    key: str
+    name: str
+    backward: bool
+
+
+Path = tuple[Call, ...]
+
+
+def node_paths(graph: Graph, backward: bool = False) -> dict[Node, Path]:
+    """The path of each node that does work, in order. With `backward`, recomputed nodes count as backward."""
+    nodes = [node for node in graph.nodes if node.op.startswith("call_") and node.target not in _NO_WORK]
+    sources = {source for node in nodes for source, _ in _stack(node).values()}
+    several_models = len({found[1] for found in map(_VARIABLE.search, sources) if found}) > 1
+    forward = not backward and _is_forward_half(graph)
+    paths: dict[Node, Path] = {}
+    for node in nodes:
+        is_gradient = "fwd_nn_module_stack" in node.meta
+        if forward and is_gradient and getattr(node.target, "is_view", False):
+            paths[node] = ()  # it launches nothing, and would pass for a second call of its module
+        else:
+            paths[node] = _path(node, backward or (is_gradient and not forward), several_models)
+    _place_gradient_sums(paths)
+    return paths
+
+
+def common_path(paths: Iterable[Path]) -> Path:
+    levels = zip(*paths, strict=False)
+    return tuple(calls[0] for calls in takewhile(lambda calls: len(set(calls)) == 1, levels))
+
+
+def _is_forward_half(graph: Graph) -> bool:
+    """AOT autograd moves parts of gradient formulas that need no gradient into the forward graph."""
+    kinds = {node.name.rpartition("_")[0] for node in graph.find_nodes(op="placeholder")}
+    return "primals" in kinds and "tangents" not in kinds
+
+
+def _stack(node: Node) -> Mapping[str, tuple[str, Any]]:
+    return node.meta.get("fwd_nn_module_stack", node.meta.get("nn_module_stack")) or {}
+
+
+def _path(node: Node, backward: bool, several_models: bool) -> Path:
+    path: list[Call] = []
+    for key, (source, kind) in _stack(node).items():
+        if source == _COMPILED_MODULE:
+            continue
+        name = _qualified_name(source, several_models) or getattr(kind, "__name__", kind).rpartition(".")[2]
+        if not path or path[-1].name != name:  # a wrapper and what it wraps are one range
+            path.append(Call(key, name, backward))
+    return tuple(path)
+
+
+def _qualified_name(source: str, keep_variable: bool) -> str:
+    """The name that `named_modules` gives. It is empty for a root, and for a source that is no plain path."""
+    if not (variable := _VARIABLE.search(source)):
+        return source
+    steps = source[variable.end() :]
+    if source[: variable.start()].replace("getattr(", "") or "(" in steps or ".__" in steps:
+        return ""
+    parts = [part.strip() for part in re.split(r"""[.\[\]'",)]""", steps)]
+    if keep_variable and variable[1] != "self":
+        parts.insert(0, variable[1])
+    return ".".join(part for part in parts if part and part not in _WRAPPERS)
+
+
+def _place_gradient_sums(paths: dict[Node, Path]) -> None:
+    """Autograd's own additions have no module. They stay in the ranges that are open on both sides."""
+    before: Path = ()
+    sums = []
+    for node, path in paths.items():
+        if node.meta.get("is_gradient_acc"):
+            sums.append(node)
+            paths[node] = ()
+        else:
+            paths.update(dict.fromkeys(sums, common_path([before, path])))
+            before, sums = path, []
