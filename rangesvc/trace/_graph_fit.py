@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from rangesvc.trace._alignment import Order
@@ -36,8 +37,9 @@ def _kind(node: Node) -> int:
     return {"kernel": WorkKind.KERNEL, "memset": WorkKind.MEMSET}.get(node.type, NONE)
 
 
-def _has_shape(node: Node, shape: Shape | None) -> bool:
-    return shape is None or (node.grid in (None, shape[0]) and node.block in (None, shape[1]))
+@lru_cache(maxsize=4096)
+def _carried_out_by(kernel: str) -> list[WorkKind]:
+    return [kind for kind, pattern in _DRIVER_KERNELS.items() if pattern.fullmatch(kernel.partition("(")[0])]
 
 
 class GraphFit:
@@ -49,9 +51,12 @@ class GraphFit:
         self._signatures = signatures
         self._kinds = [_kind(node) for node in graph.nodes]
         self._groups: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
+        self._by_shape: dict[str, dict[tuple[object, object], list[int]]] = {}
         for index, (node, kind) in enumerate(zip(graph.nodes, self._kinds, strict=True)):
             name = spell(node.name) if node.name and kind == WorkKind.KERNEL else ""
             self._groups[kind, name].append(index)
+            if kind == WorkKind.KERNEL:
+                self._by_shape.setdefault(name, {}).setdefault((node.grid, node.block), []).append(index)
         #: Kernel nodes whose name the driver did not give. They fit any kernel of their shape.
         self.nameless = frozenset(self._groups.get((WorkKind.KERNEL, ""), ()))
         self._nodes: dict[int, frozenset[int]] = {}
@@ -65,16 +70,28 @@ class GraphFit:
     def _compatible(self, signature: Signature) -> list[int]:
         if signature.kind != WorkKind.KERNEL:
             return self._groups.get((signature.kind, ""), [])
-        kernels = [*self._groups.get((WorkKind.KERNEL, signature.name), ()), *self.nameless]
-        nodes = [index for index in kernels if _has_shape(self.graph.nodes[index], signature.shape)]
-        for kind, pattern in _DRIVER_KERNELS.items():
-            if pattern.fullmatch(signature.name.partition("(")[0]):
-                nodes += self._groups.get((kind, ""), ())
+        nodes: list[int] = []
+        for name in (signature.name, ""):
+            for (grid, block), alike in self._by_shape.get(name, {}).items():
+                shape = signature.shape
+                if shape is None or (grid in (None, shape[0]) and block in (None, shape[1])):
+                    nodes += alike
+        for kind in _carried_out_by(signature.name):
+            nodes += self._groups.get((kind, ""), ())
         return nodes
 
     def may_hide(self, events: set[int]) -> bool:
         """Whether these events could be this graph's, with some from the bodies that were not recorded."""
         return self.has_bodies and (WorkKind.KERNEL not in self._kinds or any(map(self.nodes_for, events)))
+
+    def may_hide_by_id(self, events: list[int], node_ids: list[int], graph_ids: list[int]) -> bool:
+        """As `may_hide`, unless the ids of a replay that shows one graph alone rule this one out."""
+        if not self.has_bodies or not self.may_hide(set(events)):
+            return False
+        pairs = zip(events, node_ids, strict=True)
+        return len(set(graph_ids)) > 1 or all(
+            node in self.nodes_for(event) for event, node in pairs if 0 <= node < len(self._kinds)
+        )
 
     def by_id(self, events: list[int], node_ids: list[int], graph_ids: list[int]) -> Candidates | None:
         """None unless every id names a node like its event."""

@@ -55,7 +55,8 @@ class Matcher:
         fits = self._fits if marker is None else self._named.get(marker, [])
         fits = [fit for fit in fits if fit.graph.vendor in (None, "cuda")]
         found = {fit: nodes for fit in fits if (nodes := fit.by_id(events, node_ids, graph_ids))}
-        if not found:
+        rivals = (fit for fit in fits if fit not in found)
+        if not found or any(fit.may_hide_by_id(events, node_ids, graph_ids) for fit in rivals):
             return None
         return self._settle(marker, found, [Match.ORDER if at == NONE else Match.NODE_ID for at in node_ids])
 
