@@ -13,6 +13,7 @@ from rangesvc.cli._console import printable, tell
 from rangesvc.trace._attribution import Attribution, attribute
 from rangesvc.trace._graph_labels import GraphLabels
 from rangesvc.trace._label_sources import load_labels
+from rangesvc.trace._timeline import TraceError
 from rangesvc.trace.readers import read
 
 _QUIET_SECONDS = 0.5
@@ -27,7 +28,7 @@ def add_range_options(parser: argparse.ArgumentParser) -> None:
         "--graphs",
         metavar="FILE",
         help="labels for graph replays: a RANGE_GRAPHS file, PyTorch's kernel annotations, "
-        "or a trace of the capture or of an eager step",
+        "or a trace of the capture or of an eager step; {rank} stands for each trace's rank",
     )
 
 
@@ -52,18 +53,32 @@ def show_progress(verb: str, path: str) -> Iterator[Callable[[int, int], None] |
             print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
-def _graph_labels(options: argparse.Namespace) -> GraphLabels | None:
-    """Loaded once, however many traces the command reads."""
-    if options.graphs is not None and "graph_labels" not in options:
-        options.graph_labels = load_labels(options.graphs, modules=options.modules, ops=options.ops)
+def graphs_path(options: argparse.Namespace, rank: int | None) -> str | None:
+    """The file that `--graphs` names for a trace of this rank."""
+    template: str | None = options.graphs
+    if template is None or "{rank}" not in template:
+        return template
+    if rank is None:
+        raise TraceError(f"{template}: the trace does not state its rank, so give the file's full name")
+    return template.replace("{rank}", str(rank))
+
+
+def _graph_labels(options: argparse.Namespace, rank: int | None) -> GraphLabels | None:
+    """Loaded once for all the traces in a row that share the file."""
+    path = graphs_path(options, rank)
+    if path is not None and path != getattr(options, "graph_labels_path", None):
+        options.graph_labels = load_labels(path, modules=options.modules, ops=options.ops)
+        options.graph_labels_path = path
     return getattr(options, "graph_labels", None)
 
 
 def load_attribution(path: str, options: argparse.Namespace) -> Attribution:
     """Read and attribute a trace, and warn of the records that were skipped or mended."""
-    graphs = _graph_labels(options)
+    if "{rank}" not in (options.graphs or ""):
+        _graph_labels(options, None)  # a bad file is refused before the long read
     with show_progress("reading", path) as progress:
         timeline = read(path, progress=progress)
+        graphs = _graph_labels(options, timeline.rank)
         attribution = attribute(timeline, modules=options.modules, ops=options.ops, graphs=graphs)
     for cause, count in timeline.skipped.items():
         tell(f"{path}: {cause}: {count:,}")

@@ -12,7 +12,7 @@ from pathlib import Path
 from isal import igzip
 
 from rangesvc.cli._console import UsageError, printable, tell
-from rangesvc.cli._traces import add_range_options, load_attribution, show_progress
+from rangesvc.cli._traces import add_range_options, graphs_path, load_attribution, show_progress
 from rangesvc.trace._attribution import Attribution
 from rangesvc.trace._writer import Outcome, Writer
 
@@ -37,6 +37,8 @@ def execute(options: argparse.Namespace) -> int:
             _check_output(Path(source), output)
         with _atomic_writer(output) as write:
             attribution = load_attribution(options.trace, options)
+            if labels := graphs_path(options, attribution.timeline.rank):
+                _check_output(Path(labels), output)
             with show_progress("writing", str(output)) as progress:
                 outcome = Writer(attribution, progress).write(write, untangle=options.untangle)
     except OSError as error:

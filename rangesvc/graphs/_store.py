@@ -52,7 +52,7 @@ def set_path(template: str | os.PathLike[str] | None) -> None:
 
 
 def _header() -> bytes:
-    rank = current_rank()
+    rank = None if _is_child_without_own_rank() else current_rank()  # it may join a job as any rank
     ranked = "" if rank is None else f'"rank":{rank},'
     return f'{{"format":"rangesvc.graphs","version":1,{ranked}"graphs":['.encode()
 

@@ -92,7 +92,7 @@ class Order:
 
 
 def _align_chain(compatible: Sequence[Slots]) -> list[Slots] | None:
-    """Every alignment lies between the one that takes the earliest slots and the one that takes the latest."""
+    """Every alignment lies between the one with the earliest slots and the one with the latest."""
     earliest, taken = [], -1
     for slots in compatible:
         index = bisect_right(slots, taken)

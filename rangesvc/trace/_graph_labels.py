@@ -37,3 +37,9 @@ class GraphLabels:
     inferred: bool = False
     #: PyTorch's labels, by `graph id << 32 | node id`.
     by_tools_id: dict[int, Label] = field(default_factory=dict)
+    #: The rank that recorded the graphs, if the source says.
+    rank: int | None = None
+
+    def is_of_another_rank(self, rank: int | None) -> bool:
+        """Every rank numbers its graphs from 1, and a pipeline's stages run the same kernels."""
+        return None not in (self.rank, rank) and self.rank != rank

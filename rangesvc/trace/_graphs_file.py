@@ -17,6 +17,7 @@ _FORMAT, _VERSION = "rangesvc.graphs", 1
 
 class _File(msgspec.Struct):
     graphs: list[Graph]
+    rank: int | None = None
 
 
 def convert(document: Mapping[str, Any], name: str) -> GraphLabels:
@@ -29,15 +30,15 @@ def convert(document: Mapping[str, Any], name: str) -> GraphLabels:
             f"{name}: graphs file version {document.get('version')!r}; this rangesvc reads {_VERSION}"
         )
     try:
-        graphs = msgspec.convert(document, _File).graphs
+        file = msgspec.convert(document, _File)
     except msgspec.ValidationError as error:
         raise TraceError(f"{name}: invalid graphs file: {error}") from None
-    for graph_id, count in Counter(graph.id for graph in graphs).items():
+    for graph_id, count in Counter(graph.id for graph in file.graphs).items():
         if count > 1:
             raise TraceError(f"{name}: {count} graphs have the id {graph_id!r}")
-    for graph in graphs:
+    for graph in file.graphs:
         _check_deps(graph, f"{name}: graph {graph.id!r}")
-    return GraphLabels(graphs)
+    return GraphLabels(file.graphs, rank=file.rank)
 
 
 def _check_deps(graph: Graph, where: str) -> None:

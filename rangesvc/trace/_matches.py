@@ -27,6 +27,7 @@ class Unmatched(IntEnum):
     NO_NODE_IDS = 6
     UNLISTED_NODE = 7
     WHOLE_GRAPH = 8
+    OTHER_RANK = 9
 
 
 #: Each reason's key in a summary, and what the user can do about it.
@@ -61,4 +62,8 @@ UNMATCHED = {
         "annotate that part of the capture, and take the labels from the same run and rank",
     ),
     Unmatched.WHOLE_GRAPH: ("graph traced as a whole", "run nsys with --cuda-graph-trace=node"),
+    Unmatched.OTHER_RANK: (
+        "graph labels of another rank",
+        "pass --graphs this rank's file; {rank} in its name stands for each trace's rank",
+    ),
 }

@@ -53,7 +53,9 @@ def match_replays(timeline: Timeline, graphs: GraphLabels | None) -> Matching:
     unmatched[beside_labelled & (label == NONE)] = Unmatched.UNLISTED_NODE
     unmatched[is_replayed & (label == NONE) & (work.kind == WorkKind.GRAPH)] = Unmatched.WHOLE_GRAPH
     rows = np.flatnonzero(is_replayed & (work.kind != WorkKind.GRAPH))
-    if graphs is not None and len(rows):
+    if graphs is not None and graphs.is_of_another_rank(timeline.rank):
+        unmatched[unmatched == Unmatched.NO_LABELS] = Unmatched.OTHER_RANK
+    elif graphs is not None and len(rows):
         if graphs.by_tools_id:
             _adopt(found, rows, _by_tools_id(timeline, rows, graphs.by_tools_id, found.labels))
         if graphs.graphs or not graphs.by_tools_id:
@@ -116,7 +118,7 @@ class _Replays:
     """The events of all replays. An index here is a position in `rows`."""
 
     def __init__(self, timeline: Timeline, rows: Column, graphs: GraphLabels, labels: list[Label]) -> None:
-        spell = cache(function_name if timeline.producer == "nsys" else full_name)
+        spell = cache(function_name if timeline.producer == "Nsight Systems" else full_name)
         signatures, self._signature = _signatures(timeline, rows, spell)
         self._matcher = Matcher(graphs, signatures, spell, labels)
         self._timeline, self._rows = timeline, rows

@@ -6,6 +6,8 @@ import textwrap
 
 import pytest
 
+from rangesvc.graphs import _store
+
 PRELUDE = """
 import multiprocessing, os, subprocess, sys
 from rangesvc.graphs import _store
@@ -83,3 +85,11 @@ def test_a_file_that_cannot_be_written_warns_once_and_loses_nothing(run, tmp_pat
         "_store.set_path('g.json'); add('g1'); add('g2'); print(len(_store.annotations()['graphs']))"
     )
     assert (result.stdout, result.stderr.count("cannot write the graphs file")) == ("2\n", 1)
+
+
+def test_a_child_does_not_claim_the_rank_that_it_inherited(monkeypatch):
+    monkeypatch.setenv("RANK", "0")
+    assert _store.annotations()["rank"] == 0
+    monkeypatch.setattr(_store, "_forked", True)
+    monkeypatch.setattr(_store, "_inherited_rank", 0)
+    assert "rank" not in _store.annotations()

@@ -55,7 +55,6 @@ def test_clone_chains_lead_to_the_ranges_of_the_same_process(tmp_path, capture_c
     assert timeline.shapes == [((8, 1, 1), (32, 1, 1))]
 
 
-@pytest.mark.xfail(reason="matching does not recognise the producer of an export")
 def test_a_mangled_name_matches_the_spelling_of_nsys(tmp_path):
     nodes = [{"type": "kernel", "name": "_Z5scaleILi4EEvPf", "deps": [], "path": [name]} for name in "xyz"]
     labels = load_labels({"format": "rangesvc.graphs", "version": 1, "graphs": [{"id": "g", "nodes": nodes}]})
