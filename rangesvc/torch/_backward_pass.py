@@ -1,0 +1,204 @@
+"""Opens and closes ranges as autograd runs the nodes of one backward pass."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache, partial, wraps
+from threading import get_ident
+from typing import Any
+
+import torch
+
+from rangesvc import _core
+from rangesvc._warn import from_signal_handler, warn_once
+from rangesvc.torch import _node_owners
+from rangesvc.torch._forward_log import OUTSIDE, Call, next_number, this_thread
+from rangesvc.torch._node_owners import Node
+from rangesvc.torch._uncompiled import passes_through, uncompiled
+
+#: The key, in an accumulator's metadata, of weak references to the DDP wrapper that reduces its gradient.
+REDUCED_BY = "rangesvc.reduced_by"
+_REDUCE = _core.annotate("DDP.reduce", args={"phase": "communication"})
+_WAIT = _core.annotate("DDP.wait", args={"phase": "communication"})
+
+_at_end_of_pass = torch.autograd.Variable._execution_engine.queue_callback
+
+
+class _Lane:
+    """The ranges that one pass has open on one thread."""
+
+    def __init__(self) -> None:
+        self.call = OUTSIDE
+
+    def move_to(self, target: Call) -> None:
+        opening = []
+        while self.call is not target:
+            if self.call.depth >= target.depth:
+                _core.leave(self.call.scope)
+                self.call = self.call.parent
+            else:
+                opening.append(target)
+                target = target.parent
+        for self.call in reversed(opening):
+            _core.enter(self.call.scope)
+
+
+# Only a thread can close its own ranges. After an error on autograd's thread, its next pass does that.
+_left_open: dict[int, list[_Lane]] = {}
+
+
+class _Pass:
+    """Its hooks hold no node and no tensor, so they keep no graph alive."""
+
+    def __init__(self) -> None:
+        self._caller = get_ident()
+        self._outer_call = this_thread.log.calls[-1]
+        self._lanes: dict[int, _Lane] = {}
+        self._handles: list[Any] = []
+        self._first_new_number: dict[int, int] = {}
+        self._waits_for_ddp = False
+
+    def attach(self, outputs: Iterable[Any], create_graph: bool) -> None:
+        # What checkpointing computes again nests under the node that asks for it, not under the caller.
+        this_thread.log.switch_to(OUTSIDE, next_number())
+        with torch._C.DisableTorchFunction():
+            roots = [
+                output.grad_fn if isinstance(output, torch.Tensor) else output.node for output in outputs
+            ]
+        numbers, accumulators = _node_owners.walk(roots)
+        owners = _node_owners.find_owners(numbers)
+        if any(call.depth for call in owners.values()):
+            self._hook_nodes(owners, numbers)
+            if create_graph:
+                self._hook_new_nodes(owners)
+        self._hook_reductions(accumulators)
+
+    def _hook_nodes(self, owners: dict[Node, Call], numbers: dict[Node, int]) -> None:
+        """Every node opens its own ranges, since any other may be pruned. A call's last node closes them."""
+        keep, move_to = self._handles.append, self._move_to
+        ended = {OUTSIDE}
+        for node in sorted(numbers, key=numbers.__getitem__):  # the engine runs the lowest number last
+            call = remaining = owners[node]
+            keep(node.register_prehook(partial(move_to, call)))
+            while remaining not in ended:
+                ended.add(remaining)
+                remaining = remaining.parent
+            if remaining is not call:
+                keep(node.register_hook(partial(move_to, remaining)))
+
+    def _hook_new_nodes(self, owners: dict[Node, Call]) -> None:
+        for node, call in owners.items():
+            self._handles.append(node.register_prehook(self._note_first_new_number))
+            self._handles.append(node.register_hook(partial(self._adopt_new_nodes, call)))
+
+    def _hook_reductions(self, accumulators: list[Node]) -> None:
+        """DDP's own hook on an accumulator runs between these two."""
+        for node in accumulators:
+            references = node.metadata.get(REDUCED_BY)
+            if references and getattr(references[-1](), "require_backward_grad_sync", False):
+                self._handles += [
+                    node.register_prehook(self._begin_reduce),
+                    node.register_hook(self._end_inner),
+                ]
+
+    def _lane(self) -> _Lane:
+        thread = get_ident()
+        if thread not in self._lanes:
+            self._lanes[thread] = _Lane()
+            for stale in _left_open.pop(thread, ()):
+                stale.move_to(OUTSIDE)
+            if thread != self._caller:
+                _at_end_of_pass(self._close_lane)
+        return self._lanes[thread]
+
+    @uncompiled
+    def _move_to(self, call: Call, *gradients: object) -> None:
+        lane = self._lanes.get(get_ident()) or self._lane()
+        if lane.call is not call:
+            lane.move_to(call)
+
+    @uncompiled
+    def _close_lane(self) -> None:
+        if lane := self._lanes.get(get_ident()):
+            lane.move_to(OUTSIDE)
+
+    @uncompiled
+    def _note_first_new_number(self, gradients: object) -> None:
+        self._first_new_number[get_ident()] = next_number()
+
+    @uncompiled
+    def _adopt_new_nodes(self, call: Call, results: Sequence[torch.Tensor | None], gradients: object) -> None:
+        made = range(self._first_new_number[get_ident()], next_number())
+        _node_owners.inherit((result.grad_fn for result in results if result is not None), call, made)
+
+    @uncompiled
+    def _begin_reduce(self, gradients: object) -> None:
+        lane = self._lane()
+        lane.move_to(Call(_REDUCE, lane.call))
+        if not self._waits_for_ddp:
+            self._waits_for_ddp = True
+            _at_end_of_pass(self._begin_wait)  # ahead of DDP's callback, which its last bucket queues
+
+    @uncompiled
+    def _end_inner(self, *gradients: object) -> None:
+        lane = self._lane()
+        lane.move_to(lane.call.parent)
+
+    @uncompiled
+    def _begin_wait(self) -> None:
+        self._lane().move_to(Call(_WAIT, OUTSIDE))
+        _at_end_of_pass(self._close_lane)
+
+    @uncompiled
+    def finish(self) -> None:
+        self._close_lane()
+        this_thread.log.switch_to(self._outer_call, next_number())
+        for thread, lane in self._lanes.items():
+            if lane.call.depth:
+                _left_open.setdefault(thread, []).append(lane)
+        while self._handles:
+            self._handles.pop().remove()
+
+
+def _is_being_traced() -> bool:
+    """A compiler would run our hooks on fake tensors, or put them in its graph."""
+    compiled_autograd = sys.modules.get("torch._dynamo.compiled_autograd")
+    return torch.compiler.is_compiling() or getattr(compiled_autograd, "compiled_autograd_enabled", False)
+
+
+@uncompiled
+def _begin_pass(outputs: Iterable[Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> _Pass | None:
+    if _is_being_traced():
+        return None
+    create_graph = arguments[2] if len(arguments) > 2 else keywords.get("create_graph", False)
+    backward_pass = _Pass()
+    try:
+        backward_pass.attach(outputs, create_graph)
+    except BaseException as error:
+        backward_pass.finish()
+        if not isinstance(error, Exception) or from_signal_handler(error):
+            raise
+        warn_once("backward", f"a backward pass has no ranges, because of {type(error).__name__}: {error}")
+        return None
+    return backward_pass
+
+
+@cache
+def install() -> None:
+    """Wrap the function behind `backward()` and `grad()`, which reentrant checkpointing calls too."""
+    run_backward = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
+
+    @wraps(run_backward)
+    @passes_through
+    def run_backward_in_ranges(outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling() or not _core.is_heard():
+            return run_backward(outputs, *args, **kwargs)
+        backward_pass = _begin_pass(outputs, args, kwargs)
+        try:
+            return run_backward(outputs, *args, **kwargs)
+        finally:
+            if backward_pass:
+                backward_pass.finish()
+
+    torch.autograd._engine_run_backward = run_backward_in_ranges  # type: ignore[attr-defined]

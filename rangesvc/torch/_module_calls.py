@@ -1,0 +1,127 @@
+"""Runs labelled modules inside their ranges, by wrapping `nn.Module.__call__` while any has a label.
+
+Forward hooks would be copied and pickled with the model, would turn off nn.Transformer's fast path, and
+would miss a KeyboardInterrupt. This way nothing is stored on a module.
+"""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass
+from functools import wraps
+from threading import RLock
+from typing import Any
+
+import torch
+from torch import nn
+from torch.compiler import is_dynamo_compiling
+
+from rangesvc._core import Scope, annotate, enter, is_heard, leave, open_scopes
+from rangesvc.torch import _forward_log
+from rangesvc.torch._uncompiled import passes_through, uncompiled
+
+
+@dataclass(eq=False, slots=True)
+class Label:
+    forward: Scope
+    backward: Scope | None
+    shapes: bool
+    #: A wrapper such as DDP has the same label, and may have opened the range already.
+    is_wrapped: bool
+
+
+_lock = RLock()
+_labels: dict[int, list[Label]] = {}  # by the module's id; the newest is in force
+_watchers: dict[int, weakref.ref[nn.Module]] = {}
+_plain_call = nn.Module.__call__
+
+
+@wraps(_plain_call)
+@passes_through
+def _call_in_range(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+    if is_dynamo_compiling() or not is_heard() or not (labels := _labels.get(id(self))):
+        return _plain_call(self, *args, **kwargs)
+    label = labels[-1]
+    if label.is_wrapped and _is_innermost(label.forward):
+        return _plain_call(self, *args, **kwargs)
+    scope = _with_shapes(label.forward, args, kwargs) if label.shapes else label.forward
+    backward, output = label.backward, None
+    try:
+        enter(scope)
+        if backward:
+            _forward_log.begin(backward)
+        output = _plain_call(self, *args, **kwargs)
+        return output
+    finally:
+        leave(scope)
+        if backward:
+            _forward_log.end(backward, output)
+
+
+@uncompiled
+def _is_innermost(scope: Scope) -> bool:
+    return any(innermost.message is scope.message for innermost in open_scopes()[-1:])
+
+
+@uncompiled
+def _with_shapes(scope: Scope, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Scope:
+    if torch._C._get_tracing_state():  # torch.jit.trace would record the reading of a shape
+        return scope
+    with torch._C.DisableTorchFunction():
+        shapes = [shape for value in args if (shape := _shape_of(value))]
+        shapes += [f"{name}={shape}" for name, value in kwargs.items() if (shape := _shape_of(value))]
+    return annotate(scope.message, args={**(scope.args or {}), "shapes": ", ".join(shapes)})
+
+
+def _shape_of(value: object, levels: int = 2) -> str:
+    if isinstance(value, torch.Tensor):
+        return "nested" if value.is_nested else str(list(value.shape))
+    if not levels:
+        return ""
+    if isinstance(value, (tuple, list)):
+        parts = [shape for part in value if (shape := _shape_of(part, levels - 1))]
+    elif isinstance(value, dict):
+        parts = [f"{key}={shape}" for key, part in value.items() if (shape := _shape_of(part, levels - 1))]
+    else:
+        return ""
+    return f"({', '.join(parts)})" if parts else ""
+
+
+def add(module: nn.Module, label: Label) -> None:
+    key = id(module)
+    with _lock:
+        if key not in _labels:
+            _watchers[key] = weakref.ref(module, lambda _: _forget(key))
+        _labels[key] = [*_labels.get(key, ()), label]
+        if nn.Module.__call__ is not _call_in_range:
+            _wrap_calls()
+
+
+def remove(key: int, label: Label) -> None:
+    with _lock:
+        if others := [other for other in _labels.get(key, ()) if other is not label]:
+            _labels[key] = others
+        else:
+            _forget(key)
+        if not _labels and nn.Module.__call__ is _call_in_range:
+            _unwrap_calls()
+
+
+def _forget(key: int) -> None:
+    _labels.pop(key, None)
+    _watchers.pop(key, None)
+
+
+_is_wrapping = False
+
+
+def _wrap_calls() -> None:
+    global _plain_call, _is_wrapping
+    if not _is_wrapping:  # otherwise another library has wrapped our wrapper, and still calls it
+        _plain_call, _is_wrapping = nn.Module.__call__, True
+        nn.Module.__call__ = _call_in_range
+
+
+def _unwrap_calls() -> None:
+    global _is_wrapping
+    nn.Module.__call__, _is_wrapping = _plain_call, False

@@ -1,0 +1,68 @@
+"""Ranges for an optimizer's step and for DDP's communication. Each function returns what undoes it."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import torch
+from torch.compiler import is_dynamo_compiling
+from torch.nn.parallel import DistributedDataParallel
+
+from rangesvc import _core
+from rangesvc.torch._backward_pass import REDUCED_BY
+from rangesvc.torch._uncompiled import passes_through
+
+# An entry for each handle that wants the range. An empty list leaves the wrapper in place, and silent.
+_step_scopes: weakref.WeakKeyDictionary[Any, list[_core.Scope]] = weakref.WeakKeyDictionary()
+
+
+def annotate_step(optimizer: torch.optim.Optimizer) -> Callable[[], None]:
+    """Wraps `step`, as a learning-rate scheduler does: a post hook would not run after an error."""
+    if optimizer not in _step_scopes:
+        _step_scopes[optimizer] = []
+        _wrap_step(optimizer, _step_scopes[optimizer])
+    scopes = _step_scopes[optimizer]
+    scopes.append(_core.annotate("optimizer.step", args={"optimizer": type(optimizer).__name__}))
+    return lambda: scopes.remove(scopes[-1])
+
+
+def _wrap_step(optimizer: Any, scopes: list[_core.Scope]) -> None:
+    patched, kind, reference = vars(optimizer).get("step"), type(optimizer), weakref.ref(optimizer)
+
+    @passes_through
+    def plain(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return patched(*args, **kwargs) if patched else kind.step(self, *args, **kwargs)
+
+    @passes_through
+    def in_range(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if is_dynamo_compiling() or not scopes:
+            return plain(self, *args, **kwargs)
+        with scopes[-1]:
+            return plain(self, *args, **kwargs)
+
+    @wraps(patched or kind.step)
+    @passes_through
+    def step(*args: Any, **kwargs: Any) -> Any:  # not a bound method, whose cycle would keep the state alive
+        return in_range(reference(), *args, **kwargs)
+
+    step.__func__ = in_range  # type: ignore[attr-defined]  # what a later scheduler wraps
+    optimizer.step = step
+
+
+def annotate_reduction(ddp: DistributedDataParallel) -> Callable[[], None]:
+    """Marks the accumulators that DDP hooks. A communication hook would stay, and round otherwise."""
+    with torch.enable_grad():
+        trained = [parameter for parameter in ddp.parameters() if parameter.requires_grad]
+        notes: list[Any] = [torch.autograd.graph.get_gradient_edge(each).node.metadata for each in trained]
+    reference = weakref.ref(ddp)
+    for note in notes:
+        note.setdefault(REDUCED_BY, []).append(reference)
+
+    def undo() -> None:
+        for note in notes:
+            note[REDUCED_BY].pop()
+
+    return undo
