@@ -29,7 +29,9 @@ class Order:
         self.nodes: list[int] = []
         self._deps: list[Slots] = []
         last: dict[int, Slots] = {}
-        for node in TopologicalSorter(dict(enumerate(deps))).static_order():
+        is_sorted = all(dep < node for node, own in enumerate(deps) for dep in own)
+        in_turn = range(len(deps)) if is_sorted else TopologicalSorter(dict(enumerate(deps))).static_order()
+        for node in in_turn:
             before: Slots = list({slot for dep in deps[node] for slot in last[dep]})
             for _ in range(most_events[node]):
                 self._deps.append(before)
