@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import graphs, harness, matching, memory, ranges, replay, throughput, traces
+from benchmarks import graphs, harness, matching, memory, modules, ranges, replay, throughput, torch_backend, traces
 
 BENCHMARKS = {
     "ranges": ranges,
@@ -12,6 +12,8 @@ BENCHMARKS = {
     "graphs": graphs,
     "matching": matching,
     "replay": replay,
+    "torch_backend": torch_backend,
+    "modules": modules,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
