@@ -7,7 +7,7 @@ from functools import wraps
 from threading import RLock
 from typing import Any
 
-from torch import nn
+from torch import fx, nn
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 from rangesvc._warn import from_signal_handler, warn_once
@@ -49,7 +49,10 @@ def _meet(module: nn.Module) -> None:
 
 
 def _is_made_by_the_compiler(module: nn.Module) -> bool:
-    return type(module).__module__.startswith("torch._") and not hasattr(module, "_orig_mod")
+    module = getattr(module, "_orig_mod", module)
+    if isinstance(module, fx.GraphModule):
+        return next(module.parameters(), None) is None  # the compiler's graphs take them as inputs
+    return type(module).__module__.startswith("torch._")
 
 
 def _adopt(root: nn.Module) -> None:

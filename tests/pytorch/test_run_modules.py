@@ -83,7 +83,7 @@ def test_compiled_graphs_are_the_same(run_python, tmp_path):
     program = """
     def backend(gm, inputs):
         print("graph", [node.name for node in gm.graph.nodes if node.op == "call_function"])
-        return gm.forward
+        return gm
 
     net = Net()
     function = torch.compile(lambda x: net(x) + 1, backend=backend, fullgraph=True)
@@ -97,7 +97,7 @@ def test_compiled_graphs_are_the_same(run_python, tmp_path):
     )
     assert len(plain) == 2
     assert annotated == plain
-    assert counts(tmp_path)["Net"] == 4
+    assert {path: count for path, count in counts(tmp_path).items() if "body" not in path} == {"Net": 4}
 
 
 def test_the_users_sitecustomize_still_runs_and_nothing_is_imported_before_torch(run_python, tmp_path):
