@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -20,6 +21,9 @@ _COMMANDS = {
     "summary": "Print the CPU and GPU time of every range in a trace.",
     "annotate": "Write a copy of a trace whose GPU events carry their ranges.",
 }
+
+# Traces become millions of small objects and no cycles, which the collector would search again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,6 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Return 0 for success, 1 for a failed check and 2 for bad usage or input."""
     try:
         options = _parse(sys.argv[1:] if arguments is None else arguments)
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         code: int = options.execute(options)
         sys.stdout.flush()
     except UsageError as error:

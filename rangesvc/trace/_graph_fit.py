@@ -80,7 +80,7 @@ class GraphFit:
             nodes += self._groups.get((kind, ""), ())
         return nodes
 
-    def may_hide(self, events: set[int]) -> bool:
+    def may_hide(self, events: frozenset[int]) -> bool:
         """Whether these events could be this graph's, with some from the bodies that were not recorded."""
         return self.has_bodies and (WorkKind.KERNEL not in self._kinds or any(map(self.nodes_for, events)))
 

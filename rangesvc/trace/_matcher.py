@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +39,7 @@ class Matcher:
         self._named: defaultdict[str, list[GraphFit]] = defaultdict(list)
         for fit in self._fits:
             self._named[fit.graph.id].append(fit)
-        self._holders: dict[int, set[GraphFit]] = {}
+        self._holders: dict[frozenset[int], list[GraphFit]] = {}
         self._labels = labels
         self._label_numbers: dict[tuple[tuple[str, ...], str], int] = {}
         self._outcomes: dict[tuple[object, ...], Outcome] = {}
@@ -61,7 +60,7 @@ class Matcher:
         return self._settle(marker, found, [Match.ORDER if at == NONE else Match.NODE_ID for at in node_ids])
 
     def by_order(self, marker: str | None, events: list[int], is_ordered: list[int]) -> list[Outcome]:
-        distinct = set(events)
+        distinct = frozenset(events)
         if marker is None:
             fits = self._holding(distinct)
             hidden = any(fit.may_hide(distinct) for fit in self._fits)
@@ -95,12 +94,11 @@ class Matcher:
             return None
         return list(map(known[0].__getitem__, np.argsort(position).tolist()))
 
-    def _holding(self, events: set[int]) -> list[GraphFit]:
+    def _holding(self, events: frozenset[int]) -> list[GraphFit]:
         """The graphs that have a node for each of these events."""
-        for event in events - self._holders.keys():
-            self._holders[event] = {fit for fit in self._fits if fit.nodes_for(event)}
-        holding = set.intersection(*(self._holders[event] for event in events))
-        return [fit for fit in self._fits if fit in holding]
+        if events not in self._holders:
+            self._holders[events] = [fit for fit in self._fits if all(map(fit.nodes_for, events))]
+        return self._holders[events]
 
     def _settle(
         self, marker: str | None, found: dict[GraphFit, Candidates], how: list[Match]
@@ -123,8 +121,10 @@ class Matcher:
         if not all(indices for _, indices in by_graph):
             return refusal(Unmatched.CHILD_GRAPHS)
         first, *others = (graph.nodes[index] for graph, indices in by_graph for index in indices)
-        levels = zip(*{node.path for node in (first, *others)}, strict=False)
-        path = tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+        path = first.path
+        for node in others:
+            while node.path[: len(path)] != path:
+                path = path[:-1]
         args = {
             key: value
             for key, value in first.args.items()

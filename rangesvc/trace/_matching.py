@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -156,7 +156,7 @@ class _Replays:
                 continue
             graph = None if marker == NONE else self._timeline.names[marker].removeprefix(_MARKER)
             if found := solver(graph, *facts[here].T.tolist()):
-                outcomes[here].T[:] = list(zip(*found, strict=True))
+                outcomes[here].flat = np.fromiter(chain.from_iterable(found), np.int64)
         self._outcomes[index] = outcomes
 
 
