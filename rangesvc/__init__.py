@@ -12,6 +12,7 @@ from rangesvc._core import (
     start_range,
     stop,
 )
+from rangesvc._service import attach_to_torch as _attach_to_torch
 from rangesvc._service import configure, status
 from rangesvc._steps import step, steps
 
@@ -40,6 +41,8 @@ __all__ = [
 ]
 
 _LAZY_MODULES = ("graphs", "testing", "torch", "trace")
+
+_attach_to_torch()
 
 
 def __getattr__(name: str) -> object:

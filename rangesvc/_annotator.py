@@ -59,6 +59,9 @@ class ActivityAnnotator(ABC):
     #: `void mark(const char *)`. All five are needed, and `prepare` must return `(bytes,)`.
     native: dict[str, int] | None = None
 
+    # A dict and a key. The core calls the backend only while the value there is True.
+    _gate: ClassVar[tuple[dict[str, bool], str] | None] = None
+
     @classmethod
     def detect_tool(cls) -> str | None:
         """Name the tool that launched this process, if this backend serves it. `auto` asks this."""

@@ -32,6 +32,15 @@ def when_imported(module_name: str, callback: Callable[[ModuleType], object]) ->
         sys.meta_path.insert(0, _Finder)
 
 
+def is_installed(package: str) -> bool:
+    """Whether a top-level package could be imported. This does not import it."""
+    if package in sys.modules:
+        return sys.modules[package] is not None
+    from importlib.util import find_spec
+
+    return find_spec(package) is not None
+
+
 def _run_callbacks(name: str, module: ModuleType) -> None:
     for callback in _waiting.pop(name, ()):
         try:

@@ -9,6 +9,7 @@ import sys
 from functools import lru_cache, partial, reduce
 from types import FunctionType, MethodType
 
+from rangesvc._imports import when_imported
 from rangesvc._wrapper import make_wrapper
 
 TYPE_CHECKING = False
@@ -105,7 +106,15 @@ def _proxy_class(kind: type) -> type[_Proxy]:
     methods = {name: _forwarder(name) for name in _PROTOCOLS if name in defined}
     if "__get__" in defined:
         methods["__get__"] = _bind
-    return type(kind.__name__, (_Proxy,), {"__slots__": (), **methods})
+    proxy_class = type(kind.__name__, (_Proxy,), {"__slots__": (), **methods})
+    when_imported("torch._dynamo", lambda _: _hide_from_compiler(proxy_class))
+    return proxy_class
+
+
+def _hide_from_compiler(proxy_class: type) -> None:
+    from rangesvc.torch import _compile
+
+    _compile.see_through(proxy_class)
 
 
 def _annotated_call(scope: Scope, target: Any) -> Callable[..., Any]:

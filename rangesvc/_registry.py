@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 
 from rangesvc._annotator import ActivityAnnotator
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from rangesvc._settings import Backend, Settings
 
 _TOOL_BACKENDS = ("nvtx", "rocm", "itt")
-_BUILT_IN = (*_TOOL_BACKENDS, "trace", "noop")
+_BUILT_IN = (*_TOOL_BACKENDS, "torch", "trace", "noop")
 _ENTRY_POINT_GROUP = "rangesvc.backends"
 _SETTING_TAKEN = {"trace": "output", "rocm": "roctx_library"}
 
@@ -36,13 +37,19 @@ def detected_tools() -> dict[str, str]:
     return {name: tool for name in _TOOL_BACKENDS if (tool := _load(name).detect_tool())}
 
 
+def _automatic(settings: Settings) -> list[Backend]:
+    profiler = sys.modules.get("rangesvc.torch._profiler")
+    recording = getattr(profiler, "gate", {}).get("recording", False)
+    return [*detected_tools(), *["trace"] * bool(settings.output), *["torch"] * recording]
+
+
 def resolve(settings: Settings) -> tuple[Backend, ...]:
     """The backends that `settings` ask for in this process, each once."""
     if settings.disable or not settings.selects(current_rank()):
         return ()
     chosen: list[Backend] = []
     for backend in settings.backend:
-        meant = [*detected_tools(), *["trace"] * bool(settings.output)] if backend == "auto" else [backend]
+        meant = _automatic(settings) if backend == "auto" else [backend]
         chosen += [each for each in meant if each not in chosen]
     return tuple(chosen)
 

@@ -50,6 +50,11 @@ def tell(backend: ActivityAnnotator, method: str, *arguments: object) -> None:
         report_failure(backend, error)
 
 
+def is_listening(backend: ActivityAnnotator) -> bool:
+    """Whether a range begun now would be passed to `backend`, the window of steps aside."""
+    return backend.listening and (backend._gate is None or backend._gate[0][backend._gate[1]])
+
+
 def _supplies(backend: ActivityAnnotator, method: str) -> bool:
     return getattr(getattr(backend, method), "__func__", None) is not getattr(ActivityAnnotator, method)
 
@@ -65,7 +70,7 @@ def _describe(backend: ActivityAnnotator) -> tuple[Any, ...]:
         calls = [getattr(backend, name) for name in _CALLS]
         if not (_supplies(backend, "push") and _supplies(backend, "pop")):
             calls[:2] = None, None
-    return backend, kind, backend.stack_per_domain, tuple(calls)
+    return backend, kind, backend.stack_per_domain, tuple(calls), *(backend._gate or ())
 
 
 def _matcher(globs: tuple[str, ...]) -> Callable[[Activity], bool] | None:

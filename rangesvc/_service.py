@@ -10,8 +10,9 @@ from _thread import RLock
 from rangesvc import _core, _registry, _settings
 from rangesvc._activity import clean_text, name_of
 from rangesvc._annotator import ActivityAnnotator
+from rangesvc._imports import is_installed, when_imported
 from rangesvc._rank import current_rank
-from rangesvc._route import Essential, Route, report_failure, tell
+from rangesvc._route import Essential, Route, is_listening, report_failure, tell
 from rangesvc._tasks import running_task_spans
 from rangesvc._warn import from_signal_handler, warn_once
 from rangesvc._window import StepWindow
@@ -85,8 +86,6 @@ def _install(settings: Settings, chosen: Chosen) -> None:
 def _want_graph_hooks() -> None:
     global _graph_hooks_wanted
     if not _graph_hooks_wanted:
-        from rangesvc._imports import when_imported
-
         _graph_hooks_wanted = True
         when_imported("torch.cuda.graphs", _install_graph_hooks)
 
@@ -95,6 +94,39 @@ def _install_graph_hooks(module: ModuleType) -> None:
     from rangesvc.torch import _graph_hooks
 
     _graph_hooks.install(module)
+
+
+def attach_to_torch() -> None:
+    """Call this once, when the whole range API is loaded. It imports no torch."""
+    when_imported("torch._dynamo", _install_compiler_rules)
+    if not _settings.disabled_by_environment():
+        when_imported("torch.autograd.profiler", _install_profiler_hooks)
+
+
+def _install_profiler_hooks(module: ModuleType) -> None:
+    from rangesvc.torch import _profiler
+
+    _profiler.install(module)
+
+
+def _install_compiler_rules(module: ModuleType) -> None:
+    from rangesvc.torch import _compile
+
+    _compile.install()
+
+
+def follow_torch_profiler() -> None:
+    """Add the torch backend to `auto` as a recording starts, and take it out as that stops."""
+    with _lock:
+        settings = _current
+        if _active and settings and "auto" in settings.backend and "torch" not in settings.backend:
+            chosen = [entry for entry in _chosen if entry[0] != "torch"]
+            try:
+                if "torch" in _registry.resolve(settings):
+                    chosen.append(("torch", (), _registry.create("torch", settings)))
+                _install(settings, chosen)
+            except ValueError as error:
+                warn_once("torch.profiler", f"torch.profiler gets no ranges: {error}")
 
 
 def takes_part() -> bool:
@@ -162,7 +194,7 @@ def status() -> dict[str, Any]:
             "libraries": [library for backend in backends for library in backend.libraries],
             "misuse": dict(_misuse),
             "disabled": _read_settings().disable,
-            "collecting": window.is_open and any(backend.listening for backend in backends),
+            "collecting": window.is_open and any(map(is_listening, backends)),
             "rank": current_rank(),
         }
 
@@ -229,8 +261,20 @@ def misuse(kind: str, scope: _core.Scope) -> _core.Scope:
     return _core.annotate(Essential(message), "red", scope.domain)
 
 
+def _is_disabled() -> bool:
+    return _settings.disabled_by_environment() if _current is None else _current.disable
+
+
+def backward_scope(scope: _core.Scope, backward: object) -> object:
+    if not backward or _is_disabled() or not is_installed("torch"):
+        return scope
+    from rangesvc.torch._backward import BackwardScope
+
+    return BackwardScope(scope)
+
+
 def decorate(scope: _core.Scope, target: object) -> object:
-    if _settings.disabled_by_environment() if _current is None else _current.disable:
+    if _is_disabled():
         return target
     from rangesvc import _decorator
 

@@ -1,9 +1,9 @@
 /* The functions that users call. Only a call that fits no signature raises. */
 #include "core.h"
 
-enum { KEY = SCOPE_FIELDS, RANGE_ID, PARAMETERS };
-static const char *const parameter_text[PARAMETERS] = {"message", "color", "domain", "category",
-                                                       "payload", "args",  "key",    "range_id"};
+enum { KEY = SCOPE_FIELDS, RANGE_ID, BACKWARD, PARAMETERS };
+static const char *const parameter_text[PARAMETERS] = {"message", "color", "domain",   "category", "payload",
+                                                       "args",    "key",   "range_id", "backward"};
 static PyObject *parameter_names[PARAMETERS];
 
 typedef struct {
@@ -11,6 +11,7 @@ typedef struct {
     int parameters[PARAMETERS];
 } Signature;
 
+static const Signature annotating = {0, 5, 7, {MESSAGE, COLOR, DOMAIN, CATEGORY, PAYLOAD, ARGS, BACKWARD}};
 static const Signature describing = {0, 5, 6, {MESSAGE, COLOR, DOMAIN, CATEGORY, PAYLOAD, ARGS}};
 static const Signature starting = {1, 6, 7, {MESSAGE, KEY, COLOR, DOMAIN, CATEGORY, PAYLOAD, ARGS}};
 static const Signature stopping = {1, 3, 3, {MESSAGE, KEY, DOMAIN}};
@@ -82,18 +83,59 @@ static void report_double_end(PyObject **given) {
     }
 }
 
+static _Atomic(PyObject *) compile_probe; /* gives None outside a compiled function; never released */
+
+PyObject *api_set_compile_probe(PyObject *module, PyObject *probe) {
+    atomic_store(&compile_probe, Py_NewRef(probe));
+    Py_RETURN_NONE;
+}
+
+/* A compiler drops the calls that it traces, and runs the rest of the function as it is. Either half of a
+ * pair can fall on either side, so both stay silent throughout. */
+static bool is_in_compiled_function(void) {
+    PyObject *probe = RELAXED(compile_probe);
+    if (!probe) {
+        return false;
+    }
+    PyObject *answer = PyObject_CallNoArgs(probe);
+    if (!answer) {
+        contain_error(Py_None);
+        return false;
+    }
+    bool inside = answer != Py_None;
+    Py_DECREF(answer);
+    return inside;
+}
+
+#define SILENT_HANDLE Py_Ellipsis
+#define IF_COMPILED_RETURN(result)   \
+    if (is_in_compiled_function()) { \
+        return Py_NewRef(result);    \
+    }
+
 /* Bare `@annotate` passes a callable or a descriptor where the message goes. */
 static bool is_decorated(PyObject *message) {
     return !PyUnicode_Check(message) && (PyCallable_Check(message) || Py_TYPE(message)->tp_descr_get);
 }
 
+APART static PyObject *with_backward(PyObject **given) {
+    PyObject *scope = (PyObject *)scope_new(given);
+    PyObject *result = scope ? PyObject_CallMethod(service, "backward_scope", "OO", scope, given[BACKWARD]) : NULL;
+    Py_XDECREF(scope);
+    return result;
+}
+
+static PyObject *annotation_of(PyObject **given) {
+    return given[BACKWARD] && given[BACKWARD] != Py_False ? with_backward(given) : (PyObject *)scope_new(given);
+}
+
 HOT FUNCTION(annotate) {
-    PARSE(describing)
+    PARSE(annotating)
     if (count != 1 || !is_decorated(args[0])) {
-        return (PyObject *)scope_new(given);
+        return annotation_of(given);
     }
     given[MESSAGE] = NULL;
-    PyObject *scope = (PyObject *)scope_new(given);
+    PyObject *scope = annotation_of(given);
     PyObject *decorated = scope ? PyObject_CallOneArg(scope, args[0]) : NULL;
     Py_XDECREF(scope);
     return decorated;
@@ -112,6 +154,7 @@ FUNCTION(mark) {
 
 FUNCTION(push_range) {
     PARSE(describing)
+    IF_COMPILED_RETURN(Py_None)
     Thread *thread;
     Scope *scope = describe(given, &thread);
     if (scope) {
@@ -123,6 +166,7 @@ FUNCTION(push_range) {
 
 FUNCTION(pop_range) {
     PARSE(popping)
+    IF_COMPILED_RETURN(Py_None)
     Thread *thread = thread_get();
     if (thread && !nesting_pop(thread, or_none(given[DOMAIN]))) {
         report_double_end(given);
@@ -132,6 +176,7 @@ FUNCTION(pop_range) {
 
 FUNCTION(start_range) {
     PARSE(describing)
+    IF_COMPILED_RETURN(SILENT_HANDLE)
     Thread *thread;
     Scope *scope = describe(given, &thread);
     Span *span = scope ? span_begin(thread, scope, false, true) : NULL;
@@ -141,6 +186,9 @@ FUNCTION(start_range) {
 
 FUNCTION(end_range) {
     PARSE(ending)
+    if (given[RANGE_ID] == SILENT_HANDLE) {
+        Py_RETURN_NONE;
+    }
     Thread *thread = thread_get();
     Span *span = (Span *)given[RANGE_ID];
     if (!Py_IS_TYPE(given[RANGE_ID], &SpanType)) {
@@ -167,6 +215,7 @@ static void end_doubled(Thread *thread, Span *old) {
 
 FUNCTION(start) {
     PARSE(starting)
+    IF_COMPILED_RETURN(Py_None)
     Thread *thread;
     Scope *scope = describe(given, &thread);
     PyObject *key = scope ? key_of(given) : NULL;
@@ -184,6 +233,7 @@ FUNCTION(start) {
 
 FUNCTION(stop) {
     PARSE(stopping)
+    IF_COMPILED_RETURN(Py_None)
     Thread *thread = thread_get();
     PyObject *key = thread ? key_of(given) : NULL;
     Span *span = key ? inflight_swap(key, NULL) : NULL;
@@ -215,7 +265,8 @@ static PyObject *counter(PyObject *module, PyObject *args, PyObject *keywords) {
     {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL | METH_KEYWORDS, #name "(" signature ")\n--\n\n" summary}
 
 static PyMethodDef functions[] = {
-    ENTRY(annotate, "message=None, " DETAILS, "A range, as a decorator or for `with` and `async with`."),
+    ENTRY(annotate, "message=None, " DETAILS ", backward=False",
+          "A range, as a decorator or for `with` and `async with`."),
     ENTRY(mark, "message=None, " DETAILS, "Note an instant."),
     ENTRY(push_range, "message=None, " DETAILS, "Begin a nested range, for pop_range to end."),
     ENTRY(pop_range, "domain=None", "End the innermost range that push_range began in this domain."),

@@ -84,6 +84,7 @@ void range_forget(Range *range);                             /* the same, tellin
 void range_copy(Range *copy, const Range *range);            /* undone by range_forget; runs no Python */
 uint8_t range_interrupt(Thread *thread, Range *range, const Range *ending);
 void range_continue(Thread *thread, Range *range, uint8_t sinks);
+bool route_is_heard(Thread *thread); /* whether a range begun now would reach a backend */
 void route_mark(Thread *thread, Scope *scope);
 PyObject *route_install(PyObject *module, PyObject *args);
 PyObject *route_set_collecting(PyObject *module, PyObject *flag);
@@ -137,6 +138,7 @@ void nesting_resume(Thread *thread, Scope *scope, PyObject *inner, int flags);
 /* watch.c: tells graph capture of each range just before it begins or ends, whatever the route. `handle` is
  * the span of a range that is on no stack, or NULL. */
 void watch_boundary(Thread *thread, Scope *scope, Span *handle, bool beginning);
+bool watch_is_set(void);
 PyObject *watch_set(PyObject *module, PyObject *callback);
 PyObject *watch_open_scopes(PyObject *module, PyObject *unused);
 
@@ -150,6 +152,7 @@ void spin_unlock(void);
 
 /* api.c: the public functions. */
 int api_add_to_module(PyObject *module); /* fails with an exception */
+PyObject *api_set_compile_probe(PyObject *module, PyObject *probe);
 
 /* service.c: calls up to rangesvc._service. */
 extern PyObject *service, *find_task_spans;

@@ -53,6 +53,11 @@ static PyObject *resume(PyObject *module, PyObject *const *args, Py_ssize_t coun
     Py_RETURN_NONE;
 }
 
+static PyObject *is_heard(PyObject *module, PyObject *unused) {
+    Thread *thread = thread_get();
+    return PyBool_FromLong(watch_is_set() || (thread && route_is_heard(thread)));
+}
+
 static PyObject *unwind(PyObject *module, PyObject *unused) {
     Thread *thread = thread_get();
     while (thread && thread->depth) {
@@ -91,6 +96,8 @@ static PyMethodDef functions[] = {
     {"leave_span", leave_span, METH_O, NULL},
     {"suspend", suspend, METH_O, NULL},
     {"resume", (PyCFunction)(void (*)(void))resume, METH_FASTCALL, NULL},
+    {"is_heard", is_heard, METH_NOARGS, NULL},
+    {"set_compile_probe", api_set_compile_probe, METH_O, NULL},
     {"watch", watch_set, METH_O, NULL},
     {"open_scopes", watch_open_scopes, METH_NOARGS, NULL},
     {"unwind", unwind, METH_NOARGS, NULL},

@@ -16,6 +16,7 @@
 struct Route {
     PyObject *owner, *prepare, *description;
     int sink_count;
+    uint8_t gated, ungated; /* a bit for each sink */
     atomic_bool replaced, drained;
     Route *previous; /* keeps leak checkers quiet */
     Sink sinks[MAX_SINKS];
@@ -61,6 +62,17 @@ COLD static Route *activate(Thread *thread) {
     return route ? route : &silent;
 }
 
+APART static uint8_t open_gates(const Route *route) {
+    uint8_t sinks = 0;
+    EACH_SINK(i, route->gated) { sinks |= sink_is_open(&route->sinks[i]) << i; }
+    return sinks;
+}
+
+static uint8_t open_sinks(const Label *label) {
+    const Route *route = label->route;
+    return route->gated ? label->sinks & (route->ungated | open_gates(route)) : label->sinks;
+}
+
 /* NULL if a range begun now would reach nobody. */
 static Route *listening(Thread *thread, bool always) {
     Route *route = atomic_load_explicit(&current, memory_order_acquire);
@@ -70,8 +82,11 @@ static Route *listening(Thread *thread, bool always) {
     if (!route) {
         route = activate(thread);
     }
-    return route->sink_count && (always || RELAXED(collecting)) ? route : NULL;
+    bool wanted = route->sink_count && (always || RELAXED(collecting));
+    return wanted && (route->ungated || open_gates(route)) ? route : NULL;
 }
+
+bool route_is_heard(Thread *thread) { return listening(thread, false); }
 
 /* Like `listening`, but the route's backends stay open until `release`. */
 static Route *hold(Thread *thread, bool always) {
@@ -149,7 +164,7 @@ void range_begin(Thread *thread, Range *range, const Range *parent, bool continu
     range->sinks = 0;
     range->shard = thread->shard;
     if ((range->label = hold_label(thread, range->scope))) {
-        begin_on(thread, range, range->label->sinks, parent, continued);
+        begin_on(thread, range, open_sinks(range->label), parent, continued);
     }
 }
 
@@ -212,7 +227,8 @@ void route_mark(Thread *thread, Scope *scope) {
     Label *label = hold_label(thread, scope);
     if (label) {
         thread->busy = true;
-        EACH_SINK(i, label->sinks) { sink_mark(&label->route->sinks[i], ARGUMENTS(label, i)); }
+        uint8_t sinks = open_sinks(label);
+        EACH_SINK(i, sinks) { sink_mark(&label->route->sinks[i], ARGUMENTS(label, i)); }
         thread->busy = false;
         release(label->route, thread->shard);
         Py_DECREF(label);
@@ -248,6 +264,7 @@ PyObject *route_install(PyObject *module, PyObject *args) {
             free(route);
             return NULL;
         }
+        *(route->sinks[i].gate_key ? &route->gated : &route->ungated) |= 1 << i;
     }
     route->owner = Py_NewRef(owner);
     route->prepare = Py_NewRef(prepare);

@@ -10,8 +10,9 @@
 bool sink_init(Sink *sink, PyObject *description) {
     int kind, stack_per_domain;
     PyObject **calls = sink->calls;
-    if (!PyArg_ParseTuple(description, "Oip(OOOOO)", &sink->backend, &kind, &stack_per_domain, &calls[PUSH],
-                          &calls[POP], &calls[START], &calls[END], &calls[MARK])) {
+    if (!PyArg_ParseTuple(description, "Oip(OOOOO)|O!U", &sink->backend, &kind, &stack_per_domain, &calls[PUSH],
+                          &calls[POP], &calls[START], &calls[END], &calls[MARK], &PyDict_Type, &sink->gate,
+                          &sink->gate_key)) {
         return false;
     }
     sink->kind = kind;
@@ -26,7 +27,13 @@ bool sink_init(Sink *sink, PyObject *description) {
         PyErr_SetString(PyExc_TypeError, "expected a Recorder");
         return false;
     }
+    Py_XINCREF(sink->gate);
+    Py_XINCREF(sink->gate_key);
     return true;
+}
+
+bool sink_is_open(const Sink *sink) {
+    return !sink->gate_key || PyDict_GetItemWithError(sink->gate, sink->gate_key) == Py_True;
 }
 
 static PyObject *call(const Sink *sink, int which, PyObject *const *arguments, Py_ssize_t count) {

@@ -14,6 +14,7 @@ typedef struct {
     PyObject *backend; /* like `calls`, borrowed from the route's description */
     PyObject *calls[SINK_CALLS];
     void *addresses[SINK_CALLS];
+    PyObject *gate, *gate_key; /* NULL, or a dict and its key; never released, as any thread may be reading them */
 } Sink;
 
 /* What a sink knows of the enclosing range; `arguments` is NULL if it knows none. */
@@ -24,6 +25,7 @@ typedef struct {
 } Parent;
 
 bool sink_init(Sink *sink, PyObject *description); /* fails with an exception */
+bool sink_is_open(const Sink *sink);
 bool sink_begin(const Sink *sink, PyObject *arguments, bool nested, bool continued, const Parent *parent,
                 Handle *handle);
 void sink_end(const Sink *sink, PyObject *arguments, bool nested, Handle handle, Ending ending);

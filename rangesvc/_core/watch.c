@@ -22,6 +22,8 @@ void watch_boundary(Thread *thread, Scope *scope, Span *handle, bool beginning) 
     }
 }
 
+bool watch_is_set(void) { return RELAXED(watcher); }
+
 PyObject *watch_set(PyObject *module, PyObject *callback) {
     PyObject *wanted = callback == Py_None ? NULL : Py_NewRef(callback);
     spin_lock();

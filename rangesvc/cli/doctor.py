@@ -10,6 +10,7 @@ import shutil
 import sys
 from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
+from importlib import metadata
 from typing import Any
 
 from rangesvc import _registry
@@ -90,6 +91,7 @@ def _examine() -> dict[str, Any]:
         "backends": {name: asdict(backend) for name, backend in backends.items()},
         "roctx_libraries": library_candidates(),
         "graphs": graphs,
+        "torch": _torch_version(),
         "tools": tools,
         "attached": attached,
         "auto": [*attached, *(["trace"] if settings.output else [])],
@@ -107,6 +109,13 @@ def _probe(name: str, settings: Settings) -> _Backend:
     except Exception as error:  # a backend can be anyone's code
         return _Backend(error=str(error))
     return _Backend(list(backend.libraries), backend.listening)
+
+
+def _torch_version() -> str | None:
+    try:
+        return metadata.version("torch")  # importing it would take seconds
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def _probe_driver() -> dict[str, Any]:
@@ -172,6 +181,8 @@ def _notes(selected: tuple[str, ...], backends: dict[str, _Backend], attached: d
     for name in selected:
         if name == "noop":
             notes.append("The noop backend discards every range")
+        elif name == "torch":
+            notes.append("The torch backend is heard only while torch.profiler records")
         elif name in _VENDOR_BACKENDS and name not in attached and not backends[name].error:
             notes.append(f"The {name} backend is heard only when its profiler launches the program")
     return notes
@@ -219,6 +230,7 @@ def _print_report(report: dict[str, Any]) -> None:
     unused = [
         path for path in report["roctx_libraries"] if path not in report["backends"]["rocm"]["libraries"]
     ]
+    torch = report["torch"]
     sections = {
         "Python": [report["python"]],
         "Variables": [f"{name}={value}" for name, value in report["variables"].items()] or ["none is set"],
@@ -228,6 +240,8 @@ def _print_report(report: dict[str, Any]) -> None:
             f"launched by:       {', '.join(report['attached'].values()) or 'no profiler'}",
             f"auto would choose: {', '.join(report['auto']) or 'nothing'}",
             f"selected:          {', '.join(report['selected']) or 'nothing'}",
+            "torch.profiler:    "
+            + (f"auto serves it while it records (torch {torch})" if torch else "torch is not installed"),
         ],
         "Capture mode": _describe_capture_mode(report),
         "Notes": report["notes"],

@@ -1,0 +1,71 @@
+"""Follows torch.profiler as it starts and stops, and owns the events that we have open in it."""
+
+from __future__ import annotations
+
+import sys
+from functools import wraps
+
+from rangesvc import _service
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any
+
+gate = {"recording": False}
+
+# An event points into its recording's memory, and torch writes there when the event ends during any later
+# recording. So callers hold only a token, and the events go when their recording does.
+_events: dict[object, Any] = {}
+_takes_keywords = False
+_native: Any = None
+
+
+def install(module: ModuleType) -> None:
+    """Hook `torch.autograd.profiler`. `emit_nvtx` and `emit_itt` do not pass here: their tools hear us."""
+    global _native
+    _native = sys.modules["torch._C"]
+    start_trace, on_stop = module.profile._start_trace, module._run_on_profiler_stop
+
+    @wraps(start_trace)
+    def start(profile: Any, *args: Any, **kwargs: Any) -> Any:
+        global _takes_keywords
+        _set_recording(True)
+        result = start_trace(profile, *args, **kwargs)
+        _takes_keywords = profile.record_shapes and sys.modules["torch"].__version__ >= "2.13"
+        return result
+
+    @wraps(on_stop)
+    def stop() -> None:
+        on_stop()
+        _set_recording(False)
+
+    module.profile._start_trace = start
+    vars(module)["_run_on_profiler_stop"] = stop
+    if module._is_profiler_enabled and _native._autograd._profiler_type().name not in ("NVTX", "ITT"):
+        _set_recording(True)
+
+
+def _set_recording(recording: bool) -> None:
+    global _takes_keywords
+    if recording != gate["recording"]:
+        gate["recording"], _takes_keywords = recording, False
+        _events.clear()  # destroying an event ends it
+        _service.follow_torch_profiler()
+
+
+def begin(name: str, keywords: dict[str, Any] | None = None) -> object:
+    """Open a `user_annotation`, and return the token for `end`."""
+    token = object()
+    # `record_function` goes through the dispatcher, so it is slow and tracers see it. The fast event reads
+    # its keywords, and so its scope, only under `record_shapes` and on a thread that the profiler follows.
+    if keywords and _takes_keywords and _native._autograd._profiler_enabled():
+        _events[token] = event = _native._profiler._RecordFunctionFast(name, (), keywords)
+        event.__enter__()
+    else:
+        _events[token] = _native._autograd._record_function_with_args_enter(name)
+    return token
+
+
+def end(token: object) -> None:
+    _events.pop(token, None)
