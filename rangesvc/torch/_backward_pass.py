@@ -201,4 +201,4 @@ def install() -> None:
             if backward_pass:
                 backward_pass.finish()
 
-    torch.autograd._engine_run_backward = run_backward_in_ranges  # type: ignore[attr-defined]
+    torch.autograd._engine_run_backward = run_backward_in_ranges  # type: ignore[attr-defined, assignment]

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch._C._autograd import _get_sequence_nr as next_number
 
 from rangesvc import _core
 from rangesvc.torch._uncompiled import uncompiled
@@ -16,6 +15,8 @@ from rangesvc.torch._uncompiled import uncompiled
 #: The key, in a node's metadata, of the log and the numbers of the outermost call that returned the node.
 MADE_BY = "rangesvc.made_by"
 _MAX_ENTRIES = 1 << 17
+
+next_number = torch._C._autograd._get_sequence_nr
 
 
 class Call:
@@ -103,7 +104,7 @@ def _sign(output: Any, log: Log, numbers: range, levels: int = 2) -> None:
         with torch._C.DisableTorchFunction():
             # Asking a view for its node can make a new one, which would reorder the backward pass.
             node = (output if output._base is None else output._base).grad_fn
-        if node is not None and node._sequence_nr() in numbers:  # type: ignore[attr-defined]
+        if node is not None and node._sequence_nr() in numbers:
             node.metadata[MADE_BY] = (log, numbers)  # type: ignore[index]
     elif levels and isinstance(output, (tuple, list, dict)):
         for part in output.values() if isinstance(output, Mapping) else output:

@@ -119,9 +119,9 @@ def _wrap_calls() -> None:
     global _plain_call, _is_wrapping
     if not _is_wrapping:  # otherwise another library has wrapped our wrapper, and still calls it
         _plain_call, _is_wrapping = nn.Module.__call__, True
-        nn.Module.__call__ = _call_in_range
+        nn.Module.__call__ = _call_in_range  # type: ignore[method-assign]
 
 
 def _unwrap_calls() -> None:
     global _is_wrapping
-    nn.Module.__call__, _is_wrapping = _plain_call, False
+    nn.Module.__call__, _is_wrapping = _plain_call, False  # type: ignore[method-assign]

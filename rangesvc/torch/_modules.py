@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -17,7 +17,6 @@ from rangesvc._warn import warn_once
 from rangesvc.torch import _backward_pass, _module_calls, _training
 from rangesvc.torch._backward import backward_of
 
-_Item = TypeVar("_Item")
 _Pattern = str | type[nn.Module]
 
 # The children under which torch.compile, activation checkpointing and FSDP1 keep what they wrap.
@@ -86,16 +85,14 @@ def annotate_modules(
     return ModuleRanges(undo)
 
 
-def _listed(
-    given: _Item | Iterable[_Item] | None, is_item: Callable[[object], bool], rule: str
-) -> list[_Item]:
+def _listed(given: object, is_item: Callable[[object], bool], rule: str) -> list[Any]:
     if given is None:
         return []
     items = list(given) if isinstance(given, Iterable) and not is_item(given) else [given]
     for item in items:
         if not is_item(item):
             raise TypeError(f"{rule}, not {type(item).__name__}")
-    return items  # type: ignore[return-value]
+    return items
 
 
 def _patterns(include: _Pattern | Iterable[_Pattern] | None) -> list[_Pattern]:
@@ -116,7 +113,7 @@ def _class_name(module: nn.Module) -> str:
     kind = type(module)
     if any(base.__name__ == "FSDPModule" for base in kind.__bases__):  # fully_shard() derives a class
         kind = kind.__bases__[-1]
-    return module.original_name if isinstance(module, torch.jit.ScriptModule) else kind.__name__  # type: ignore[return-value]
+    return module.original_name if isinstance(module, torch.jit.ScriptModule) else kind.__name__
 
 
 def _unwrapped(module: nn.Module) -> list[nn.Module]:
