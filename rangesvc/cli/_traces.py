@@ -13,6 +13,8 @@ from rangesvc.cli._console import printable, tell
 from rangesvc.trace._attribution import Attribution, attribute
 from rangesvc.trace._graph_labels import GraphLabels
 from rangesvc.trace._label_sources import load_labels
+from rangesvc.trace._merge import summarise_files
+from rangesvc.trace._summary import Summary
 from rangesvc.trace._timeline import TraceError
 from rangesvc.trace.readers import read
 
@@ -83,3 +85,13 @@ def load_attribution(path: str, options: argparse.Namespace) -> Attribution:
     for cause, count in timeline.skipped.items():
         tell(f"{path}: {cause}: {count:,}")
     return attribution
+
+
+def add_job_options(parser: argparse.ArgumentParser) -> None:
+    add_range_options(parser)
+    parser.add_argument("--jobs", type=int, metavar="N")
+    parser.add_argument("--scheduler", metavar="ADDRESS")
+
+
+def load_summary(arguments: list[str], options: argparse.Namespace, kernels: int) -> Summary:
+    return summarise_files(arguments, lambda path: load_attribution(path, options), kernels)

@@ -30,6 +30,26 @@ class Series(Struct):
     gpu_ns: list[int] = field(default_factory=list)
 
 
+class RankSeries(Struct):
+    """Columns with an entry for each rank that has a range, in order of rank."""
+
+    rank: list[int] = field(default_factory=list)
+    count: list[int] = field(default_factory=list)
+    cpu_ns: list[int] = field(default_factory=list)
+    gpu_ns: list[int] = field(default_factory=list)
+    communication_ns: list[int] = field(default_factory=list)
+
+
+class Spread(Struct, gc=False):
+    """A range's total time on each of the ranks that have it."""
+
+    measure: Literal["gpu_ns", "cpu_ns"]
+    min_ns: int
+    median_ns: int
+    max_ns: int
+    slowest_rank: int
+
+
 class Range(Struct):
     path: tuple[str, ...]
     count: int = 0
@@ -40,6 +60,10 @@ class Range(Struct):
     gpu_self_ns: int = 0
     gpu_busy_ns: int = 0
     gpu_busy_in_steps_ns: int = 0
+    compute_ns: int = 0
+    communication_ns: int = 0
+    exposed_communication_ns: int = 0
+    idle_ns: int = 0
     backward_cpu_ns: int = 0
     backward_gpu_ns: int = 0
     unfinished: int = 0
@@ -47,12 +71,19 @@ class Range(Struct):
     cpu_p99_ns: int | None = None
     kernels: list[Kernel] = field(default_factory=list)
     by_step: Series = field(default_factory=Series)
+    by_rank: RankSeries = field(default_factory=RankSeries)
+    #: None in a job of one rank.
+    ranks: Spread | None = None
 
 
 class Gpu(Struct):
     events: int = 0
     ns: int = 0
     busy_ns: int = 0
+    compute_ns: int = 0
+    communication_ns: int = 0
+    exposed_communication_ns: int = 0
+    idle_ns: int = 0
     unattributed: dict[str, Amount] = field(default_factory=dict)
     kernels: list[Kernel] = field(default_factory=list)
     #: The work of graph replays: by how its node was found, and the rest by why it was not.
@@ -73,7 +104,28 @@ class Step(Struct, gc=False):
 class Source(Struct):
     path: str
     producer: str
+    #: What the trace says, or else its name.
     rank: int | None
+    #: The rank in `Range.by_rank`. Files with no rank get numbers that no other file has.
+    job_rank: int = 0
+
+
+class Failure(Struct):
+    """A file that was left out."""
+
+    path: str
+    error: str
+
+
+class Straggler(Struct):
+    """The rank that the others wait for."""
+
+    rank: int
+    #: The deepest range that explains most of its extra work, or ().
+    path: tuple[str, ...]
+    #: Its work in a step, less the median rank's.
+    excess_ns: int
+    evidence: str
 
 
 class Flag(Struct):
@@ -97,6 +149,8 @@ class Summary(Struct, kw_only=True):
     sources: list[Source] = field(default_factory=list)
     warnings: list[Flag] = field(default_factory=list)
     skipped: dict[str, int] = field(default_factory=dict)
+    straggler: Straggler | None = None
+    failed: list[Failure] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """The summary as `json.loads` gives it from the command's output."""
