@@ -56,6 +56,15 @@ def shared_traces():
     return folder
 
 
+@pytest.fixture(scope="session")
+def sleepy_jobs(tmp_path_factory):
+    """The traces of a real four-rank job, as `tests.sleepy_job.Jobs`: twice healthy, once slowed."""
+    pytest.importorskip("torch")
+    from tests.sleepy_job import launch
+
+    return launch(tmp_path_factory.mktemp("sleepy"))
+
+
 @pytest.fixture
 def run_python(tmp_path):
     """Runs source code in a new interpreter, in `tmp_path`, with no RANGE_* variable but those in `env`."""
