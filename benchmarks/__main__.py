@@ -2,13 +2,26 @@
 
 import argparse
 
-from benchmarks import graphs, harness, matching, memory, modules, ranges, replay, throughput, torch_backend, traces
+from benchmarks import (
+    graphs,
+    harness,
+    matching,
+    memory,
+    modules,
+    ranges,
+    ranks,
+    replay,
+    throughput,
+    torch_backend,
+    traces,
+)
 
 BENCHMARKS = {
     "ranges": ranges,
     "throughput": throughput,
     "memory": memory,
     "traces": traces,
+    "ranks": ranks,
     "graphs": graphs,
     "matching": matching,
     "replay": replay,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rangesvc.trace._attribution import Attribution
 from rangesvc.trace._intervals import gather, rows_by_value
 from rangesvc.trace._rollup import Rollup
-from rangesvc.trace._timeline import Column, Timeline, WorkKind
+from rangesvc.trace._timeline import NONE, Column, Timeline, WorkKind
 
 _KEYS = ("compute_ns", "communication_ns", "exposed_communication_ns", "idle_ns")
 
@@ -22,7 +22,7 @@ _COMMUNICATION = re.compile(
         (?:nccl|rccl|[Hh]ccl|msccl|mscclpp|oneccl|xccl|cncl|mccl|nvshmemi?x?|rocshmem)(?:[A-Z_]|::?)
       | hcom_ | ccl:: | deep_ep(?:::|\d) | MPI_(?!Init|Finalize)
       | (?:gloo|mpi|ucc):\w
-      | _?c10d(?:_functional)?:: | record_param_comms$ | DDP\.wait$
+      | _?c10d(?:_functional)?:: | record_param_comms$ | DDP\.(?:wait|reduce)$
       | (?:\w+::)*(?:cross_device_reduce_ | (?:one|two)ShotAllReduce | userbuffers_
                     | (?:multimem|one_shot|two_shot)_(?:all_reduce|all_gather|one_shot_all_reduce))
     )
@@ -49,7 +49,7 @@ def breakdown_columns(
     by_start = by_start[placed[by_start]]
 
     totals = np.zeros((len(_KEYS), len(attribution.paths)), dtype=np.int64)
-    for _, on_gpu in rows_by_value(_gpu_of_streams(timeline)[work.stream[by_start]]):
+    for _, on_gpu in rows_by_value(gather(_gpu_of_streams(timeline), work.stream[by_start], NONE)):
         rows = by_start[on_gpu]
         path, start, end = attribution.work_path[rows], work.start[rows], work.end[rows]
         totals += _split_one_gpu(rollup, path, start, end, computes[rows], communicates[rows])

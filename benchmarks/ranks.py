@@ -1,0 +1,136 @@
+"""`summary` on a job of many ranks, made from two real NCCL traces, beside HTA.
+
+RANGESVC_BENCH_RANKS names a folder with `nccl_rank*.json.gz`, and RANGESVC_BENCH_HTA a Python with
+HolisticTraceAnalysis.
+"""
+
+import contextlib
+import functools
+import gzip
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.harness import ROOT, Unavailable, clean_environment, print_table
+
+SAMPLES = ROOT.parent / "shared/traces/kineto-nvidia"
+FEW, MANY = 64, 640
+SAMPLING_SECONDS = 0.1
+
+HTA_BREAKDOWN = (
+    "import sys; from hta.trace_analysis import TraceAnalysis;"
+    "TraceAnalysis(trace_dir=sys.argv[1]).get_gpu_kernel_breakdown(visualize=False)"
+)
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    megabytes: float
+
+
+def make_job(sources, folder, ranks):
+    """The sources take turns, each copy with a rank of its own."""
+    # Only the head differs, and gzip members may be joined, so the events are compressed once.
+    pieces = [
+        re.split(rb'(?<="rank": )\d+', gzip.decompress(path.read_bytes()), maxsplit=1) for path in sources
+    ]
+    pieces = [(head, gzip.compress(rest)) for head, rest in pieces]
+    folder.mkdir()
+    for rank in range(ranks):
+        head, rest = pieces[rank % len(pieces)]
+        (folder / f"rank{rank}.json.gz").write_bytes(gzip.compress(b"%s%d" % (head, rank)) + rest)
+    return folder
+
+
+def _pss_bytes(session):
+    """Of all processes in a session. PSS divides each shared page among its sharers, so it adds up."""
+    total = 0
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):  # it has just ended
+            if os.getsid(int(pid)) == session:
+                rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+                total += 1024 * sum(map(int, re.findall(r"^Pss: +(\d+)", rollup, re.MULTILINE)))
+    return total
+
+
+def measure(*command):
+    environment = {**clean_environment(), "PYTHONPATH": str(ROOT)}
+    samples, ended = [0], threading.Event()
+
+    def sample(pid):
+        while not ended.wait(SAMPLING_SECONDS):
+            samples.append(_pss_bytes(pid))
+
+    start = time.perf_counter()
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.DEVNULL, start_new_session=True
+    ) as child:
+        threading.Thread(target=sample, args=(child.pid,), daemon=True).start()
+        _, status, usage = os.wait4(child.pid, 0)
+        wall = time.perf_counter() - start
+        ended.set()
+    if status:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
+    return Cost(wall, usage.ru_utime + usage.ru_stime, max(samples) / 1e6)
+
+
+def _cells(cost):
+    return [f"{cost.wall:.2f}", f"{cost.cpu:.2f}", f"{cost.megabytes:,.0f}"]
+
+
+def _ratio(first, second, field, relation, target):
+    ratio = getattr(first, field) / getattr(second, field)
+    met = ratio >= target if relation == "at least" else ratio < target
+    return [f"{ratio:.2f}", f"{relation} {target:g}, {'met' if met else 'MISSED'}"]
+
+
+def _report_jobs(jobs):
+    @functools.cache
+    def ours(ranks, processes):
+        command = (sys.executable, "-m", "rangesvc", "summary", jobs[ranks], "--json", f"--jobs={processes}")
+        return min(measure(*command) for _ in range(3 if ranks == FEW else 1))
+
+    @functools.cache
+    def hta():
+        if not (python := os.environ.get("RANGESVC_BENCH_HTA")):
+            raise Unavailable("RANGESVC_BENCH_HTA is not set")
+        return measure(python, "-c", HTA_BREAKDOWN, jobs[FEW])
+
+    few, many, alone = (functools.partial(ours, *case) for case in ((FEW, 2), (MANY, 2), (MANY, 1)))
+    print_table(
+        "A job of many ranks",
+        ("case", "wall, s", "CPU, s", "peak PSS, MB"),
+        [
+            (f"HTA, {FEW} ranks", lambda: _cells(hta())),
+            (f"`summary`, {FEW} ranks, two processes", lambda: _cells(few())),
+            (f"`summary`, {MANY} ranks, two processes", lambda: _cells(many())),
+            (f"`summary`, {MANY} ranks, one process", lambda: _cells(alone())),
+        ],
+    )
+    print_table(
+        "Ratios",
+        ("ratio", "measured", "target"),
+        [
+            ("Time, HTA / `summary`", lambda: _ratio(hta(), few(), "wall", "at least", 10)),
+            ("Memory, `summary` / HTA", lambda: _ratio(few(), hta(), "megabytes", "under", 1)),
+            (f"Time, {MANY} / {FEW} ranks", lambda: _ratio(many(), few(), "wall", "under", MANY / FEW)),
+            (f"Memory, {MANY} / {FEW} ranks", lambda: _ratio(many(), few(), "megabytes", "under", 2)),
+            ("Time, one process / two", lambda: _ratio(alone(), many(), "wall", "at least", 1.7)),
+        ],
+    )
+
+
+def report():
+    sources = sorted(Path(os.environ.get("RANGESVC_BENCH_RANKS", SAMPLES)).glob("nccl_rank*.json.gz"))
+    if not sources:
+        print("\nRanks not measured: set RANGESVC_BENCH_RANKS to a folder with nccl_rank*.json.gz")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        _report_jobs({ranks: make_job(sources, Path(folder, str(ranks)), ranks) for ranks in (FEW, MANY)})
