@@ -39,7 +39,7 @@ _plain_call = nn.Module.__call__
 @wraps(_plain_call)
 @passes_through
 def _call_in_range(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-    if is_dynamo_compiling() or not is_heard() or not (labels := _labels.get(id(self))):
+    if is_dynamo_compiling() or not is_heard() or not (labels := _labels.get(id(self)) or _borrowed(self)):
         return _plain_call(self, *args, **kwargs)
     label = labels[-1]
     if label.is_wrapped and _is_innermost(label.forward):
@@ -59,6 +59,17 @@ def _call_in_range(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @uncompiled
+def _borrowed(module: nn.Module) -> list[Label]:
+    """The labels of what torch.compile wraps. It traces the whole call of a class such as nn.Sequential."""
+    if type(module).__name__ != "OptimizedModule":
+        return []
+    labels = _labels.get(id(getattr(module, "_orig_mod", None)), [])
+    for label in labels:
+        label.is_wrapped = True
+    return labels
+
+
+@uncompiled
 def _is_innermost(scope: Scope) -> bool:
     return any(innermost.message is scope.message for innermost in open_scopes()[-1:])
 
@@ -74,6 +85,8 @@ def _with_shapes(scope: Scope, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 
 def _shape_of(value: object, levels: int = 2) -> str:
+    if isinstance(value, nn.parameter.UninitializedTensorMixin):
+        return "lazy"
     if isinstance(value, torch.Tensor):
         return "nested" if value.is_nested else str(list(value.shape))
     if not levels:

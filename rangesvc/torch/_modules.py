@@ -120,7 +120,7 @@ def _unwrapped(module: nn.Module) -> list[nn.Module]:
     """`module` and what it wraps, outermost first."""
     is_parallel = isinstance(module, (DistributedDataParallel, nn.DataParallel))
     for child in ("module",) if is_parallel else _WRAPPED:
-        if (inner := module._modules.get(child)) is not None:
+        if child in module._modules and (inner := module._modules[child]) is not None:  # TorchScript: no get
             return [module, *_unwrapped(inner)]
     return [module]
 

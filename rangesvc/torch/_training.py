@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from functools import wraps
+from types import MethodType
 from typing import Any
 
 import torch
@@ -42,6 +43,11 @@ def _wrap_step(optimizer: Any, scopes: list[_core.Scope]) -> None:
             return plain(self, *args, **kwargs)
         with scopes[-1]:
             return plain(self, *args, **kwargs)
+
+    if getattr(kind, "__getstate__", None) is not torch.optim.Optimizer.__getstate__:
+        # Its copies and pickles take `step` along, and only a bound method then follows the new object.
+        optimizer.step = MethodType(wraps(patched or kind.step)(in_range), optimizer)
+        return
 
     @wraps(patched or kind.step)
     @passes_through

@@ -1,5 +1,6 @@
 import copy
 import io
+import pickle
 
 import pytest
 
@@ -119,3 +120,45 @@ def test_compiled_graphs_are_the_same(breaks):
             return graphs, paths(lambda: compiled(X).sum().backward())
 
     assert run(shapes=True) == (run()[0], ["Net", "Net (backward)"])
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_torchscript_model_has_a_range():
+    model = torch.jit.trace(Net(), X)
+    with annotate_modules(model):
+        assert paths(lambda: model(X).sum().backward()) == ["Net", "Net (backward)"]
+
+
+@pytest.mark.parametrize("build", [Net, lambda: nn.Sequential(nn.Linear(4, 4))])
+def test_a_model_that_is_annotated_and_then_compiled_has_one_range(build):
+    torch._dynamo.reset()
+    model = build()
+    name = type(model).__name__
+    with annotate_modules(model):
+        compiled = torch.compile(model, backend="eager", fullgraph=True)
+        assert paths(lambda: compiled(X).sum().backward()) == [name, f"{name} (backward)"]
+    assert paths(compiled, X) == []
+
+
+def test_an_input_with_no_shape_yet_is_passed_on():
+    model = nn.Identity()
+    with annotate_modules(model, shapes=True), record() as recording:
+        model(nn.UninitializedParameter())
+    assert recording.ranges[0].args["shapes"] == "lazy"
+
+
+class CountingOptimizer:
+    steps = 0
+
+    def step(self):
+        self.steps += 1
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
+def test_the_copy_of_a_custom_optimizer_steps_itself(duplicate):
+    optimizer = CountingOptimizer()
+    with annotate_modules(Net(), optimizer=optimizer):
+        other = duplicate(optimizer)
+        other.step()
+        assert (optimizer.steps, other.steps) == (0, 1)
+        assert paths(optimizer.step) == ["optimizer.step"]
