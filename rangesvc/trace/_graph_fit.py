@@ -86,7 +86,7 @@ class GraphFit:
 
     def may_hide_by_id(self, events: list[int], node_ids: list[int], graph_ids: list[int]) -> bool:
         """As `may_hide`, unless the ids of a replay that shows one graph alone rule this one out."""
-        if not self.has_bodies or not self.may_hide(set(events)):
+        if not self.has_bodies or not self.may_hide(frozenset(events)):
             return False
         pairs = zip(events, node_ids, strict=True)
         return len(set(graph_ids)) > 1 or all(

@@ -156,7 +156,7 @@ class _Replays:
                 continue
             graph = None if marker == NONE else self._timeline.names[marker].removeprefix(_MARKER)
             if found := solver(graph, *facts[here].T.tolist()):
-                outcomes[here].flat = np.fromiter(chain.from_iterable(found), np.int64)
+                outcomes[here] = np.fromiter(chain.from_iterable(found), np.int64).reshape(len(found), -1)
         self._outcomes[index] = outcomes
 
 
