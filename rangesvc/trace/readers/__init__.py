@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+from itertools import chain, islice
 
 from rangesvc.trace._json_source import Progress
 from rangesvc.trace._json_stream import JsonStream
 from rangesvc.trace._timeline import Timeline, TraceError
 from rangesvc.trace.readers import chrome, recording
+from rangesvc.trace.readers._events import Event
 from rangesvc.trace.readers._other import read_non_json, read_other_json
 
 __all__ = ["read", "read_loaded"]
@@ -32,9 +34,14 @@ def read_loaded(trace: object, name: str) -> Timeline:
 
 
 def read_json(stream: JsonStream) -> Timeline:
+    batches = stream.batches(Event)
+    first = list(islice(batches, 1))
+    # Looking for other producers would be a third of the work of reading a small Kineto file.
+    if first and b'"schemaVersion"' in stream.head and b'"External id"' in first[0].data:
+        return chrome.read(stream, chain(first, batches))
     first_batch = next(stream.batches(dict), None)
     first_events = [event for event in first_batch.events if event is not None] if first_batch else []
     if header := recording.header_of(first_events):
         return recording.read(stream, header)
     timeline = read_other_json(stream, first_events)
-    return chrome.read(stream) if timeline is None else timeline
+    return chrome.read(stream, chain(first, batches)) if timeline is None else timeline

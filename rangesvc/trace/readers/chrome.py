@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from rangesvc.trace._json_stream import Batch, JsonStream
 from rangesvc.trace._timeline import SliceKind, Timeline, TraceError
@@ -15,9 +16,9 @@ from rangesvc.trace.readers._pairs import ASYNC_PHASES, NESTED_PHASES, Pairs
 _PASSED_OVER = ("rangesvc", "rangesvc.flow", "ac2g")
 
 
-def read(stream: JsonStream) -> Timeline:
+def read(stream: JsonStream, batches: Iterable[Batch]) -> Timeline:
     reader = _Reader()
-    for batch in stream.batches(Event):
+    for batch in batches:
         reader.add(batch)
     return reader.finish(stream)
 
