@@ -1,6 +1,7 @@
 """`summary` joins backward operators to forward ranges, in real torch.profiler traces and with no hooks."""
 
 import json
+import threading
 
 import pytest
 import torch
@@ -103,3 +104,15 @@ def test_a_node_whose_forward_precedes_the_trace_joins_nothing(tmp_path):
     assert not any(
         row.backward_cpu_ns for row in rangesvc.trace.load(tmp_path / "trace.json").summary().ranges
     )
+
+
+def test_a_range_that_ends_on_another_thread_encloses_nothing(tmp_path):
+    with profile() as profiler:
+        rangesvc.start("handed over")
+        thread = threading.Thread(target=rangesvc.stop, args=("handed over",))
+        thread.start()
+        thread.join()
+        inside(torch.sin, torch.rand(4))
+    profiler.export_chrome_trace(str(tmp_path / "trace.json"))
+    paths = [row.path for row in rangesvc.trace.load(tmp_path / "trace.json").summary().ranges]
+    assert paths == [("handed over",), ("module",)]

@@ -43,9 +43,10 @@ _BOOKKEEPING = {
     *("External id", "external id", "Ev Idx", "Record function id", "Sequence number", "Fwd thread id"),
     *("Input Dims", "Input dims", "Input type", "Input Strides", "Concrete Inputs", "Call stack"),
     *("Python id", "Python parent id", "Python module id", "Python thread", "Profiler Event Index"),
-    *("Trace name", "Trace iteration"),
+    *("Trace name", "Trace iteration", "finished"),
 }
 _MODULE_PREFIX = "nn.Module: "
+_NEVER_ENDED = re.compile(rb'"finished":\s*false')
 _STEP = re.compile(r"ProfilerStep#([0-9]{1,18})")
 _OPERATOR_NAME = re.compile(r"\w+(::\w+)+|autograd::engine::.*|detach_?|record_param_comms")
 
@@ -77,8 +78,15 @@ class _OperatorArgs(Struct, gc=False):
 _OPERATOR_ARGS = ArgsDecoder(_OperatorArgs)
 
 
+def _is_endless(event: Event) -> bool:
+    return bool(_NEVER_ENDED.search(event.args)) and not _STEP.fullmatch(str(event.name))
+
+
 def own_args(args: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in args.items() if key not in _BOOKKEEPING}
+    own = {key: value for key, value in args.items() if key not in _BOOKKEEPING}
+    if own.get("scope") == "user_scope":
+        del own["scope"]
+    return own
 
 
 class Kineto:
@@ -107,7 +115,15 @@ class Kineto:
             sequence, thread = _ids([each.sequence for each in args]), _ids([each.thread for each in args])
             self._add_slices(events, SliceKind.OPERATOR, sequence=sequence, forward_thread=thread)
         elif category == "user_annotation":
-            self.add_ranges(events)
+            self._add_annotations(events)
+
+    def _add_annotations(self, events: list[Event]) -> None:
+        """torch lets a range that it never saw end run to the end of the trace. It may have ended on another
+        thread, so it must own no work."""
+        endless = [event for event in events if _is_endless(event)]
+        self.add_ranges([event for event in events if not _is_endless(event)] if endless else events)
+        args = self._builder.args_column(endless, own_args)
+        self._add_slices(endless, SliceKind.SPAN, args=args, unfinished=np.ones_like(args))
 
     def add_ranges(self, events: list[Event]) -> None:
         self._add_slices(events, SliceKind.RANGE, args=self._builder.args_column(events, own_args))
