@@ -85,7 +85,7 @@ def _with_shapes(scope: Scope, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 
 def _shape_of(value: object, levels: int = 2) -> str:
-    if isinstance(value, nn.parameter.UninitializedTensorMixin):
+    if isinstance(value, (nn.UninitializedParameter, nn.UninitializedBuffer)):
         return "lazy"
     if isinstance(value, torch.Tensor):
         return "nested" if value.is_nested else str(list(value.shape))
