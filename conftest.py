@@ -42,6 +42,12 @@ def nsys():
 
 
 @pytest.fixture(scope="session")
+def chromium():
+    """The path of the browser."""
+    return _require_tool("chromium", shutil.which("chromium"))
+
+
+@pytest.fixture(scope="session")
 def libroctx64():
     """The path of roctracer's own ROCTX library."""
     return _require_tool("libroctx64", TOOLS / "libroctx64.so.4")

@@ -20,6 +20,8 @@ _COMMANDS = {
     "doctor": "Find out why no ranges show up.",
     "summary": "Print the CPU and GPU time of every range in a trace.",
     "annotate": "Write a copy of a trace whose GPU events carry their ranges.",
+    "report": "Write one HTML file that shows a whole job.",
+    "diff": "Compare two runs range by range, and fail if one got slower.",
 }
 
 # Traces become millions of small objects and no cycles, which the collector would search again and again.

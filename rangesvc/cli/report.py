@@ -1,0 +1,58 @@
+"""`rangesvc report`: one HTML file that shows a whole job."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+
+from rangesvc.cli._console import UsageError, printable
+from rangesvc.cli._traces import add_job_options, load_summary
+from rangesvc.cli.annotate import _atomic_writer, _check_output
+from rangesvc.trace._summary import TOP_KERNELS, Summary
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("traces", nargs="+", metavar="TRACE", help="traces, folders of them or globs")
+    add("-o", "--output", default="report.html", metavar="OUT", help="default: report.html")
+    add("--title", help="the page's heading (default: the first TRACE)")
+    add_job_options(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    if find_spec("plotly") is None:
+        raise UsageError("report needs Plotly: pip install 'rangesvc[report]'")
+    from rangesvc.report._report import render_report
+
+    output = Path(options.output)
+    _protect([*options.traces, options.graphs or ""], output)
+    try:
+        with _atomic_writer(output) as write:  # first, so that a bad folder is refused before the long read
+            summary = load_summary(options.traces, options, TOP_KERNELS)
+            _protect(_files_read(summary, options.graphs or ""), output)
+            write(render_report(summary, options.title or _title(options.traces)))
+    except OSError as error:
+        raise UsageError(f"{output}: cannot be written: {error.strerror or error}") from error
+    print(printable(str(output)))
+    return 0
+
+
+def _files_read(summary: Summary, graphs: str) -> list[str]:
+    return [
+        *(source.path for source in summary.sources),
+        *(failure.path for failure in summary.failed),
+        *(graphs.replace("{rank}", str(source.rank)) for source in summary.sources),
+    ]
+
+
+def _protect(inputs: Iterable[str], output: Path) -> None:
+    for path in filter(os.path.exists, inputs):
+        _check_output(Path(path), output)
+
+
+def _title(traces: list[str]) -> str:
+    name = os.path.basename(os.path.abspath(traces[0]))
+    return name + (f" and {len(traces) - 1:,} more" if len(traces) > 1 else "")

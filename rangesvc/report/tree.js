@@ -1,0 +1,163 @@
+"use strict";
+// The table of ranges. Only one page of rows is ever in the document.
+(() => {
+  const { byId, element, duration, count, data } = page;
+  const PAGE_ROWS = 100, FIRST_ROWS = 40, INDENT_PX = 16, DEEPEST_INDENT = 24;
+  const time = (ns) => (ns ? duration(ns) : "-");
+  const any = (key) => ranges.all.some((range) => range[key]);
+  const columns = [
+    { key: "name", heading: "Range" },
+    { key: "count", heading: "Count", show: count },
+    { key: "cpu", heading: "CPU", show: time },
+    { key: "cpu_self", heading: "CPU self", show: time },
+    data.has_gpu && { key: "gpu", heading: "GPU", show: time },
+    data.has_gpu && { key: "gpu_self", heading: "GPU self", show: time },
+    any("exposed") && { key: "exposed", heading: "Exposed comm.", show: time },
+    any("share") && { key: "share", heading: "Of step", show: (share) => (share ? `${share.toFixed(1)}%` : "-") },
+    any("spread") && { key: "excess", heading: "Slowest − median", show: time },
+    any("spread") && { key: "slowest", heading: "Slowest rank", show: (rank) => String(rank ?? "-") },
+  ].filter(Boolean);
+  const body = byId("tree").tBodies[0];
+  const collator = new Intl.Collator("en", { numeric: true });
+  let sort = { key: data.has_gpu ? "gpu" : "cpu", sign: -1 };
+  let open = firstLevels(), found = null, detailed = null, first = 0;
+
+  /** As many whole levels as fit in a glance. */
+  function firstLevels() {
+    const opened = new Set();
+    let level = ranges.root.children, rows = level.length;
+    while (level.length) {
+      const below = level.flatMap((range) => range.children);
+      if ((rows += below.length) > FIRST_ROWS) break;
+      level.forEach((range) => opened.add(range));
+      level = below;
+    }
+    return opened;
+  }
+
+  function search() {
+    const query = byId("search").value.trim().toLowerCase();
+    const has = (text) => text.toLowerCase().includes(query);
+    found = null;
+    open = firstLevels();
+    if (query) {
+      const kernels = data.kernel_names.map(has);
+      const text = query.includes("/") ? ranges.path : (range) => range.name;
+      found = new Set(ranges.all.filter((range) => has(text(range)) || range.kernels.some(([name]) => kernels[name])));
+      open = new Set();
+      for (const range of found) for (let at = range.parent; at && !open.has(at); at = at.parent) open.add(at);
+      for (const range of ranges.all) {
+        range.inMatch = found.has(range) || range.parent.inMatch;
+        range.listed = range.inMatch || open.has(range);
+      }
+    }
+    render(0);
+  }
+
+  function visibleRows() {
+    const { key, sign } = sort;
+    const compare = key === "name" ? collator.compare : (a, b) => (a ?? -1) - (b ?? -1);
+    const rows = [];
+    const visit = (parent) => {
+      const children = parent.children.filter((child) => !found || child.listed);
+      for (const child of children.sort((a, b) => sign * compare(a[key], b[key]))) {
+        rows.push(child);
+        if (open.has(child)) visit(child);
+      }
+    };
+    visit(ranges.root);
+    return rows;
+  }
+
+  /** A button that keeps the focus when the table is built again. */
+  function button(properties, text, act) {
+    const onclick = () => {
+      act();
+      render(first);
+      byId(properties.id)?.focus();
+    };
+    return element("button", { type: "button", className: "plain", onclick, ...properties }, text);
+  }
+
+  function rangeRow(range) {
+    const isOpen = open.has(range);
+    const toggle = range.children.length
+      ? button(
+          { id: `toggle-${range.id}`, className: "plain toggle", ariaExpanded: isOpen, ariaLabel: `Children of ${range.name}` },
+          isOpen ? "▾" : "▸",
+          () => open.delete(range) || open.add(range),
+        )
+      : element("span", { className: "toggle" });
+    const name = button(
+      { id: `name-${range.id}`, className: "plain name", ariaExpanded: detailed === range },
+      range.name || "(no name)",
+      () => (detailed = detailed === range ? null : range),
+    );
+    const style = `margin-left: ${Math.min(range.depth, DEEPEST_INDENT) * INDENT_PX}px`;
+    return element(
+      "tr",
+      { className: found && !range.inMatch ? "context" : "" },
+      element("td", {}, element("div", { className: "branch", style }, toggle, name)),
+      ...columns.slice(1).map(({ key, show }) => element("td", {}, show(range[key]))),
+    );
+  }
+
+  function detailRow(range) {
+    const line = (tag, ...cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+    const kernels = range.kernels.map(([name, events, ns]) => line("td", duration(ns), count(events), data.kernel_names[name]));
+    const notes = [ranges.path(range)];
+    if (range.unfinished) notes.push(`Still open when the trace ended: ${count(range.unfinished)}.`);
+    if (range.gpu) {
+      const [compute, communication, idle] = range.split.map(duration);
+      notes.push(`Compute ${compute}, communication ${communication} (${duration(range.exposed)} exposed), idle ${idle}.`);
+    }
+    if (range.spread) {
+      const [least, median, most] = range.spread.map(duration);
+      notes.push(`Over ranks: least ${least}, median ${median}, most ${most} on rank ${range.slowest}.`);
+    }
+    const onclick = () => {
+      flame.zoom(range);
+      byId("zoom-out").focus();
+    };
+    const cell = element("td", { colSpan: columns.length }, ...notes.map((text) => element("p", { className: "note" }, text)));
+    if (kernels.length) {
+      cell.append(element("table", { className: "prose" }, line("th", "GPU", "Events", "Top kernels"), ...kernels));
+    }
+    cell.append(element("div", { className: "controls" }, element("button", { onclick }, "Show in the flame graph")));
+    return element("tr", { className: "detail" }, cell);
+  }
+
+  function headingCell({ key, heading }) {
+    const ariaSort = sort.key === key ? (sort.sign > 0 ? "ascending" : "descending") : null;
+    const reorder = () => {
+      sort = { key, sign: sort.key === key ? -sort.sign : key === "name" ? 1 : -1 };
+      first = 0;
+    };
+    return element("th", { scope: "col", ariaSort }, button({ id: `sort-${key}` }, heading, reorder));
+  }
+
+  function render(from) {
+    const rows = visibleRows();
+    first = Math.max(0, Math.min(from, Math.floor((rows.length - 1) / PAGE_ROWS) * PAGE_ROWS));
+    const shown = rows.slice(first, first + PAGE_ROWS);
+    byId("tree").tHead.replaceChildren(element("tr", {}, ...columns.map(headingCell)));
+    body.replaceChildren(...shown.flatMap((range) => [rangeRow(range), ...(range === detailed ? [detailRow(range)] : [])]));
+    byId("previous").ariaDisabled = !first;
+    byId("next").ariaDisabled = first + PAGE_ROWS >= rows.length;
+    const total = `${found ? `${count(found.size)} of ` : ""}${count(ranges.all.length)} ranges${found ? " match" : " in all"}.`;
+    const place = rows.length ? `Rows ${count(first + 1)} to ${count(first + shown.length)} of ${count(rows.length)}. ` : "";
+    byId("tree-note").textContent = place + total;
+  }
+
+  function setOpen(opened) {
+    open = new Set(opened);
+    render(0);
+  }
+
+  byId("search").oninput = search;
+  byId("expand").onclick = () => setOpen(ranges.all);
+  byId("collapse").onclick = () => setOpen([]);
+  byId("previous").onclick = () => render(first - PAGE_ROWS);
+  byId("next").onclick = () => render(first + PAGE_ROWS);
+  render(0);
+})();
