@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rangesvc.cli._summary_table import step_share
+from rangesvc.cli._summary_table import short_kernel_name, step_share
 from rangesvc.report._findings import whole_steps
 from rangesvc.trace._summary import Range, Step, Summary
 
@@ -61,7 +61,7 @@ def range_columns(summary: Summary) -> dict[str, Any]:
         "slowest": [ranks and ranks.slowest_rank for ranks in spreads],
         "kernels": [[(number[top.name], top.events, top.ns) for top in row.kernels] for row in rows],
     }
-    return {"ranges": columns, "kernel_names": list(names)}
+    return {"ranges": columns, "kernels": [(name, short_kernel_name(name)) for name in names]}
 
 
 def step_times(summary: Summary) -> StepTimes | None:

@@ -21,7 +21,7 @@
     page.draw("steps-plot", traces, {
       height: 240, showlegend: steps.several, legend: { orientation: "h", y: 1, yanchor: "bottom" },
       xaxis: { title: { text: "step" }, tickformat: "d", dtick: steps.number.at(-1) - steps.number[0] < 20 ? 1 : undefined },
-      yaxis: { title: { text: unit }, rangemode: "tozero" },
+      yaxis: { title: { text: unit, standoff: 10 }, rangemode: "tozero" },
     });
   }
 

@@ -43,7 +43,9 @@ const flame = (() => {
     const letters = Math.floor(((range[key] / top.room) * width - 8) / LETTER_PX);
     const whole = `${range.name} · ${duration(range[key])}`;
     if (letters < 4) return "";
-    return label(whole.length <= letters ? whole : shorten(range.name, letters));
+    if (whole.length <= letters) return label(whole);
+    const name = [...range.name];
+    return label(name.length <= letters ? range.name : `${name.slice(0, letters - 1).join("")}…`);
   }
 
   function describe(bars, omitted, key) {

@@ -2,8 +2,9 @@
 // The table of ranges. Only one page of rows is ever in the document.
 (() => {
   const { byId, element, duration, count, data } = page;
-  const PAGE_ROWS = 100, FIRST_ROWS = 40, INDENT_PX = 16, DEEPEST_INDENT = 24;
+  const PAGE_ROWS = 100, FIRST_ROWS = 25, INDENT_PX = 16, DEEPEST_INDENT = 24;
   const time = (ns) => (ns ? duration(ns) : "-");
+  const percent = (share) => (!share ? "-" : share < 0.1 ? "<0.1%" : `${share.toFixed(1)}%`);
   const any = (key) => ranges.all.some((range) => range[key]);
   const columns = [
     { key: "name", heading: "Range" },
@@ -13,7 +14,7 @@
     data.has_gpu && { key: "gpu", heading: "GPU", show: time },
     data.has_gpu && { key: "gpu_self", heading: "GPU self", show: time },
     any("exposed") && { key: "exposed", heading: "Exposed comm.", show: time },
-    any("share") && { key: "share", heading: "Of step", show: (share) => (share ? `${share.toFixed(1)}%` : "-") },
+    any("share") && { key: "share", heading: "Of step", show: percent },
     any("spread") && { key: "excess", heading: "Slowest − median", show: time },
     any("spread") && { key: "slowest", heading: "Slowest rank", show: (rank) => String(rank ?? "-") },
   ].filter(Boolean);
@@ -41,7 +42,7 @@
     found = null;
     open = firstLevels();
     if (query) {
-      const kernels = data.kernel_names.map(has);
+      const kernels = data.kernels.map(([name]) => has(name));
       const text = query.includes("/") ? ranges.path : (range) => range.name;
       found = new Set(ranges.all.filter((range) => has(text(range)) || range.kernels.some(([name]) => kernels[name])));
       open = new Set();
@@ -102,9 +103,14 @@
     );
   }
 
+  function kernelName(index) {
+    const [whole, short] = data.kernels[index];
+    return whole === short ? whole : element("details", {}, element("summary", {}, short), whole);
+  }
+
   function detailRow(range) {
     const line = (tag, ...cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
-    const kernels = range.kernels.map(([name, events, ns]) => line("td", duration(ns), count(events), data.kernel_names[name]));
+    const kernels = range.kernels.map(([name, events, ns]) => line("td", duration(ns), count(events), kernelName(name)));
     const notes = [ranges.path(range)];
     if (range.unfinished) notes.push(`Still open when the trace ended: ${count(range.unfinished)}.`);
     if (range.gpu) {

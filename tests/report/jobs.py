@@ -1,4 +1,4 @@
-"""Invented jobs. The README's screenshot shows the traces that `python -m tests.report.jobs FOLDER` writes."""
+"""Invented jobs. The README's screenshot shows what `python -m tests.report.jobs FOLDER` writes."""
 
 import random
 import sys
