@@ -164,7 +164,7 @@ def _verdict(diff: Diff) -> str:
         return f"Failed. These ranges are {limit} their noise:"
     if diff.verdict == "incomplete":
         return f"No verdict: {'some files could not be read' if paired(diff) else 'nothing was compared'}."
-    return f"Passed. Of {len(_counted(diff)):,} ranges that count, none is {limit} its noise."
+    return f"Passed. No range is {limit} its noise. Ranges that count: {len(_counted(diff)):,}."
 
 
 def _regressions(diff: Diff, quote: Callable[[str], str]) -> Iterator[str]:

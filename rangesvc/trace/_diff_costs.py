@@ -34,10 +34,11 @@ def step_cost(times: Iterable[int], steps: int, rank: int | None = None) -> Cost
     centre = median_low(ordered)
     # The middle of three steps has no width, and a deviation is blind to steps of two alternating kinds.
     deviation = median_low(abs(ns - centre) for ns in ordered)
-    spread = max(middle[-1] - middle[0], 2 * deviation)
+    # A range that ran in one step alone may be a warm-up, or have met a stall: all of it is noise.
+    spread = max(middle[-1] - middle[0], 2 * deviation) if ran > 1 else centre
     return Cost(
         sum(middle) * ran // (len(middle) * steps),
-        spread * ran // steps if ran > 1 else None,
+        spread * ran // steps if steps > 1 else None,
         rank,
         Fraction(ran, steps),
         Fraction(ran < steps, steps),
