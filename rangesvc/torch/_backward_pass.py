@@ -12,7 +12,7 @@ import torch
 
 from rangesvc import _core
 from rangesvc._warn import from_signal_handler, warn_once
-from rangesvc.torch import _node_owners
+from rangesvc.torch import _node_owners, _profiler
 from rangesvc.torch._forward_log import OUTSIDE, Call, next_number, this_thread
 from rangesvc.torch._node_owners import Node
 from rangesvc.torch._uncompiled import passes_through, uncompiled
@@ -69,7 +69,10 @@ class _Pass:
         numbers, accumulators = _node_owners.walk(roots)
         owners = _node_owners.find_owners(numbers)
         if any(call.depth for call in owners.values()):
-            self._hook_nodes(owners, numbers)
+            if _profiler.gate["recording"]:
+                self._hook_each_node(owners)
+            else:
+                self._hook_nodes(owners, numbers)
             if create_graph:
                 self._hook_new_nodes(owners)
         self._hook_reductions(accumulators)
@@ -86,6 +89,13 @@ class _Pass:
                 remaining = remaining.parent
             if remaining is not call:
                 keep(node.register_hook(partial(move_to, remaining)))
+
+    def _hook_each_node(self, owners: dict[Node, Call]) -> None:
+        """torch.profiler has an event round each node and its hooks. Perfetto drops what crosses it."""
+        for node, call in owners.items():
+            if call.depth:
+                self._handles.append(node.register_prehook(partial(self._move_to, call)))
+                self._handles.append(node.register_hook(partial(self._move_to, OUTSIDE)))
 
     def _hook_new_nodes(self, owners: dict[Node, Call]) -> None:
         for node, call in owners.items():

@@ -57,6 +57,15 @@ class _Nodes:
                 self.parent[node] = stack[-1] if stack else NONE
                 stack.append(node)
 
+    def numbered_rows(self, timeline: Timeline) -> Column:
+        """Where each node's number is. The engine's event lacks it if a hook recorded an event first."""
+        slices, rows = timeline.slices, self.rows.copy()
+        own = np.setdiff1d(np.flatnonzero(slices.forward_thread > 0), rows)
+        hosts = self.running(slices.thread[own], slices.start[own])
+        lacking = gather(slices.forward_thread[rows], hosts, 1) <= 0
+        rows[hosts[lacking]] = own[lacking]
+        return rows
+
     def running(self, threads: Column, times: Column) -> Column:
         """The innermost node that each thread was running at each time, or NONE."""
         found = np.full(len(times), NONE)
@@ -114,7 +123,7 @@ def join_backward(
 ) -> Backward:
     """`context_at(thread, times)` gives the ranges open on a thread."""
     slices, calls, nodes = timeline.slices, timeline.calls, _Nodes(timeline)
-    makers = _forward_operators(timeline, nodes.rows)
+    makers = _forward_operators(timeline, nodes.numbered_rows(timeline))
     joined = np.flatnonzero(makers != NONE)
     threads, times = slices.thread[makers[joined]], slices.start[makers[joined]]
     context = np.zeros(len(joined), dtype=np.int64)
