@@ -6,15 +6,18 @@ import csv
 import sys
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import astuple
+
 from rangesvc.cli._console import printable
 from rangesvc.cli._summary_table import step_share, steps_with_ranges
-from rangesvc.trace._summary import Summary
+from rangesvc.trace._summary import BREAKDOWN, Summary
 
 _FIGURES = (
     *("count", "cpu_ns", "cpu_self_ns", "gpu_events", "gpu_ns", "gpu_self_ns", "gpu_busy_ns"),
     *("cpu_p50_ns", "cpu_p99_ns", "backward_cpu_ns", "backward_gpu_ns"),
 )
-_HEADINGS = ("path", *_FIGURES, "step_percent", "unattributed", "kernel")
+_SPREAD = ("rank_measure", "rank_min_ns", "rank_median_ns", "rank_max_ns", "slowest_rank")
+_HEADINGS = ("path", *_FIGURES, "step_percent", "unattributed", "kernel", *BREAKDOWN, *_SPREAD)
 _STEP_HEADINGS = ("source", "rank", "step", "step_ns", "path", "count", "cpu_ns", "gpu_ns")
 
 
@@ -35,7 +38,9 @@ def _range_records(summary: Summary) -> Iterator[dict[str, object]]:
     share = step_share(summary)
     for row in summary.ranges:
         path, percent = "/".join(row.path), share(row)
-        figures = {key: getattr(row, key) for key in _FIGURES}
+        figures = {key: getattr(row, key) for key in (*_FIGURES, *BREAKDOWN)}
+        if row.ranks:
+            figures |= zip(_SPREAD, astuple(row.ranks), strict=True)
         yield {"path": path, **figures, "step_percent": percent and round(percent, 2)}
         for kernel in row.kernels:
             yield {"path": path, "kernel": kernel.name, "gpu_events": kernel.events, "gpu_ns": kernel.ns}

@@ -9,17 +9,24 @@ from operator import attrgetter
 from statistics import median_low
 
 from rangesvc.cli._columns import Line, lay_out, screen_width
-from rangesvc.cli._console import format_duration
+from rangesvc.cli._console import format_duration, printable
 from rangesvc.trace._attribution import REASONS
 from rangesvc.trace._matches import UNMATCHED
-from rangesvc.trace._summary import Kernel, Range, Step, Summary
+from rangesvc.trace._summary import BREAKDOWN, Kernel, Range, Step, Summary
 
 _LONGEST_KERNEL = 80
 _WIDEST_PROSE = 110
 _NOISE = re.compile(r"^void |\(anonymous namespace\)::|\b(?:at|native|c10|std|detail)::")
 
 
-def print_tree(summary: Summary, *, percentiles: bool = False, most_rows: int | None = None) -> None:
+def print_tree(
+    summary: Summary,
+    *,
+    percentiles: bool = False,
+    ranks: bool = False,
+    breakdown: bool = False,
+    most_rows: int | None = None,
+) -> None:
     columns = _columns(summary, percentiles)
     lines = [Line(0, "range", [heading for heading, _ in columns])]
     for row in summary.ranges[:most_rows]:
@@ -35,7 +42,33 @@ def print_tree(summary: Summary, *, percentiles: bool = False, most_rows: int | 
         print("\n".join(lay_out(lines)))
     if most_rows is not None and len(summary.ranges) > most_rows:
         print(f"(only the first {most_rows} rows are shown: `rangesvc summary` prints all)")
+    if breakdown and summary.gpu.events:
+        _print_breakdown(summary)
+    if ranks and any(row.ranks for row in summary.ranges):
+        _print_ranks(summary)
     _print_notes(summary)
+
+
+def _print_breakdown(summary: Summary) -> None:
+    lines = [Line(0, "GPU time", ["compute", "comm", "exposed", "idle"])]
+    for row in summary.ranges:
+        if row.gpu_events:
+            cells = [_brief(getattr(row, key) or None) for key in BREAKDOWN]
+            lines.append(Line(len(row.path) - 1, row.path[-1], cells))
+    lines.append(Line(0, "all GPU work", [_brief(getattr(summary.gpu, key) or None) for key in BREAKDOWN]))
+    print("", *lay_out(lines), sep="\n")
+
+
+def _print_ranks(summary: Summary) -> None:
+    ranks = len({source.job_rank for source in summary.sources})
+    lines = [Line(0, f"over {ranks:,} ranks", ["time", "min", "median", "max", "slowest"])]
+    for row in summary.ranges:
+        if spread := row.ranks:
+            times = map(_brief, (spread.min_ns, spread.median_ns, spread.max_ns))
+            cells = [spread.measure[:3].upper(), *times, f"rank {spread.slowest_rank}"]
+            note = f" (on {len(row.by_rank.rank):,})" if len(row.by_rank.rank) < ranks else ""
+            lines.append(Line(len(row.path) - 1, row.path[-1], cells, note))
+    print("", *lay_out(lines), sep="\n")
 
 
 def print_steps(summary: Summary) -> None:
@@ -139,6 +172,14 @@ def short_kernel_name(name: str) -> str:
 
 def _print_notes(summary: Summary, explain_share: bool = True) -> None:
     notes = [_step_note(summary, explain_share)] if summary.steps else []
+    if summary.gpu.communication_ns:
+        compute, communication, exposed, idle = (_full(getattr(summary.gpu, key)) for key in BREAKDOWN)
+        notes.append(
+            f"GPU: compute {compute}, communication {communication} ({exposed} exposed), idle {idle}. "
+            "--breakdown splits each range."
+        )
+    if summary.straggler:
+        notes.append(f"Straggler: {printable(summary.straggler.evidence)}")
     remedies = dict(REASONS.values())
     for reason, amount in summary.gpu.unattributed.items():
         share = _percent(100 * amount.ns / max(summary.gpu.ns, 1))

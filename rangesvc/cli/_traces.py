@@ -6,21 +6,29 @@ import argparse
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 
 from rangesvc.cli._console import printable, tell
-from rangesvc.trace._attribution import Attribution, attribute
-from rangesvc.trace._graph_labels import GraphLabels
-from rangesvc.trace._label_sources import load_labels
-from rangesvc.trace._merge import summarise_files
-from rangesvc.trace._summary import Summary
+from rangesvc.trace._attribution import Attribution
+from rangesvc.trace._job import Reader
+from rangesvc.trace._job_files import JobFiles, find_files, find_graphs
+from rangesvc.trace._merge import Part, Total
+from rangesvc.trace._summary import Failure, Summary
 from rangesvc.trace._timeline import TraceError
-from rangesvc.trace.readers import read
 
 _QUIET_SECONDS = 0.5
 _LONGEST_NAME = 40
 _CLEAR_LINE = "\r\x1b[K"
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be {least} or more")
+        return int(text)
+
+    return number
 
 
 def add_range_options(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +38,18 @@ def add_range_options(parser: argparse.ArgumentParser) -> None:
         "--graphs",
         metavar="FILE",
         help="labels for graph replays: a RANGE_GRAPHS file, PyTorch's kernel annotations, "
-        "or a trace of the capture or of an eager step; {rank} stands for each trace's rank",
+        "or a trace of the capture or of an eager step; {rank} stands for each trace's rank, "
+        "and a folder may hold every rank's file",
     )
+
+
+def add_job_options(parser: argparse.ArgumentParser) -> None:
+    add_range_options(parser)
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument(
+        "--jobs", type=at_least(1), metavar="N", help="read N files at once (default: one for each core)"
+    )
+    where.add_argument("--scheduler", metavar="ADDRESS", help="read the files on this Dask cluster")
 
 
 @contextmanager
@@ -55,43 +73,82 @@ def show_progress(verb: str, path: str) -> Iterator[Callable[[int, int], None] |
             print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
-def graphs_path(options: argparse.Namespace, rank: int | None) -> str | None:
-    """The file that `--graphs` names for a trace of this rank."""
-    template: str | None = options.graphs
-    if template is None or "{rank}" not in template:
-        return template
-    if rank is None:
-        raise TraceError(f"{template}: the trace does not state its rank, so give the file's full name")
-    return template.replace("{rank}", str(rank))
+def find_traces(arguments: list[str]) -> JobFiles:
+    files = find_files(arguments)
+    if files.copies:
+        more = f" and {len(files.copies) - 1:,} more" if len(files.copies) > 1 else ""
+        tell(f"{files.copies[0]}{more}: not read separately, since another trace has the same events")
+    return files
 
 
-def _graph_labels(options: argparse.Namespace, rank: int | None) -> GraphLabels | None:
-    """Loaded once for all the traces in a row that share the file."""
-    path = graphs_path(options, rank)
-    if path is not None and path != getattr(options, "graph_labels_path", None):
-        options.graph_labels = load_labels(path, modules=options.modules, ops=options.ops)
-        options.graph_labels_path = path
-    return getattr(options, "graph_labels", None)
+def make_reader(files: JobFiles, options: argparse.Namespace, kernels: int | None = None) -> Reader:
+    graphs = find_graphs(options.graphs, files.graphs)
+    reader = Reader(options.modules, options.ops, graphs, options.graphs is not None, kernels)
+    reader.check_graphs()
+    return reader
 
 
-def load_attribution(path: str, options: argparse.Namespace) -> Attribution:
+def load_attribution(path: str, reader: Reader) -> Attribution:
     """Read and attribute a trace, and warn of the records that were skipped or mended."""
-    if "{rank}" not in (options.graphs or ""):
-        _graph_labels(options, None)  # a bad file is refused before the long read
     with show_progress("reading", path) as progress:
-        timeline = read(path, progress=progress)
-        graphs = _graph_labels(options, timeline.rank)
-        attribution = attribute(timeline, modules=options.modules, ops=options.ops, graphs=graphs)
-    for cause, count in timeline.skipped.items():
-        tell(f"{path}: {cause}: {count:,}")
+        attribution = reader.attribute(path, progress)
+    _tell_skipped(path, attribution.timeline.skipped)
     return attribution
 
 
-def add_job_options(parser: argparse.ArgumentParser) -> None:
-    add_range_options(parser)
-    parser.add_argument("--jobs", type=int, metavar="N")
-    parser.add_argument("--scheduler", metavar="ADDRESS")
+def _tell_skipped(path: str, skipped: dict[str, int]) -> None:
+    for cause, count in skipped.items():
+        _tell_over_progress(f"{path}: {cause}: {count:,}")
+
+
+def _tell_over_progress(message: str) -> None:
+    if sys.stderr.isatty():
+        print(_CLEAR_LINE, end="", file=sys.stderr)
+    tell(message)
 
 
 def load_summary(arguments: list[str], options: argparse.Namespace, kernels: int) -> Summary:
-    return summarise_files(arguments, lambda path: load_attribution(path, options), kernels)
+    """Add up files, folders, globs and saved summaries. A bad file is fatal only if it was named."""
+    files = find_traces(arguments)
+    reader = make_reader(files, options, kernels if len(files.traces) == 1 or not kernels else None)
+    total, failed = Total(), []
+    with closing(_read_all(reader, files.traces, options)) as results:
+        for path, result in zip(files.traces, results, strict=True):
+            if isinstance(result, Part):
+                _tell_skipped(path, result.summary.skipped)
+                total.add(result)
+            elif path in files.named:
+                raise TraceError(result.error)
+            else:
+                failed.append(result)
+    if len(failed) == len(files.traces):
+        others = f" (none of the {len(failed):,} files could be read)" if len(failed) > 1 else ""
+        raise TraceError(failed[0].error + others)
+    summary = total.finish(kernels)
+    summary.failed += failed
+    for failure in summary.failed:
+        tell(f"left out: {failure.error}")
+    return summary
+
+
+def _read_all(
+    reader: Reader, paths: list[str], options: argparse.Namespace
+) -> Generator[Part | Failure, None, None]:
+    if options.scheduler is None and (len(paths) == 1 or options.jobs == 1):
+        for path in paths:
+            with show_progress("reading", path) as progress:
+                result = reader(path, progress)
+            yield result
+        return
+    # Imported only now, to keep multiprocessing out of the start-up for one file.
+    from rangesvc.trace._workers import in_processes, on_dask, usable_cores
+
+    if options.scheduler is None:
+        results = in_processes(reader, paths, options.jobs or usable_cores())
+    else:
+        results = on_dask(reader, paths, options.scheduler)
+    with closing(results), show_progress("reading", f"{len(paths):,} files") as progress:
+        for done, result in enumerate(results, 1):
+            if progress:
+                progress(done, len(paths))
+            yield result

@@ -12,17 +12,23 @@ from pathlib import Path
 from isal import igzip
 
 from rangesvc.cli._console import UsageError, printable, tell
-from rangesvc.cli._traces import add_range_options, graphs_path, load_attribution, show_progress
+from rangesvc.cli._traces import add_range_options, find_traces, load_attribution, make_reader, show_progress
 from rangesvc.trace._attribution import Attribution
+from rangesvc.trace._job import Reader
+from rangesvc.trace._job_files import stem
+from rangesvc.trace._timeline import TraceError
 from rangesvc.trace._writer import Outcome, Writer
-
-_KNOWN_SUFFIXES = (".gz", ".json", ".sqlite", ".db", ".nsys-rep", ".csv")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("trace", metavar="TRACE", help="a trace from any supported profiler")
     parser.add_argument(
-        "-o", "--output", metavar="OUT", help="default: NAME.annotated.json[.gz] beside TRACE; .gz compresses"
+        "traces", nargs="+", metavar="TRACE", help="traces from any supported profiler, folders or globs"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT",
+        help="default: NAME.annotated.json[.gz] beside TRACE; .gz compresses; a folder for several",
     )
     parser.add_argument(
         "--untangle", action="store_true", help="move the slices that Perfetto would drop to a second lane"
@@ -31,30 +37,57 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    output = Path(options.output) if options.output else _default_output(Path(options.trace))
+    files = find_traces(options.traces)
+    outputs = _outputs(files.traces, options.output)
+    reader, written = make_reader(files, options), 0
+    for trace, output in outputs.items():
+        try:
+            _annotate(trace, output, reader, options)
+            written += 1
+        except TraceError as error:
+            if trace in files.named or len(outputs) == 1:
+                raise
+            tell(f"left out: {error}")
+    return 0 if written else 2
+
+
+def _outputs(traces: list[str], option: str | None) -> dict[str, Path]:
+    outputs = {trace: _default_output(Path(trace)) for trace in traces}
+    if option and len(outputs) == 1 and not option.endswith(os.sep):
+        return {traces[0]: Path(option)}
+    if option:
+        if not os.path.isdir(option) and (stem(option) != option or os.path.exists(option)):
+            raise UsageError(f"{option}: -o must name a folder for {len(outputs):,} traces")
+        outputs = {trace: Path(option, output.name) for trace, output in outputs.items()}
+    claimed = {os.path.realpath(trace): trace for trace in outputs}
+    for trace, output in outputs.items():
+        if (other := claimed.setdefault(os.path.realpath(output), trace)) != trace:
+            raise UsageError(f"{output}: {trace} and {other} both need this name; annotate them one by one")
+    if option:
+        os.makedirs(option, exist_ok=True)
+    return outputs
+
+
+def _annotate(trace: str, output: Path, reader: Reader, options: argparse.Namespace) -> None:
     try:
-        for source in filter(None, (options.trace, options.graphs)):
-            _check_output(Path(source), output)
+        _check_output(Path(trace), output)
         with _atomic_writer(output) as write:
-            attribution = load_attribution(options.trace, options)
-            if labels := graphs_path(options, attribution.timeline.rank):
+            attribution = load_attribution(trace, reader)
+            if labels := reader.graphs_path(attribution.timeline):
                 _check_output(Path(labels), output)
             with show_progress("writing", str(output)) as progress:
                 outcome = Writer(attribution, progress).write(write, untangle=options.untangle)
     except OSError as error:
         raise UsageError(f"{output}: cannot be written: {error.strerror or error}") from error
-    _warn(attribution, outcome, options)
+    _warn(trace, attribution, outcome, options)
     total = len(attribution.timeline.work)
     print(printable(f"{output}: labelled {outcome.labelled:,} of {total:,} GPU events"))
-    return 0
 
 
 def _default_output(trace: Path) -> Path:
     if trace.name in ("", ".."):
         trace = trace.resolve()
-    name = trace.name
-    for suffix in _KNOWN_SUFFIXES:
-        name = name[: -len(suffix)] if name.lower().endswith(suffix) else name
+    name = stem(trace.name)
     return trace.parent / f"{name}.annotated.json{'.gz' if _is_gzip_name(trace) else ''}"
 
 
@@ -63,9 +96,7 @@ def _is_gzip_name(path: Path) -> bool:
 
 
 def _check_output(trace: Path, output: Path) -> None:
-    if not os.path.exists(trace):
-        raise UsageError(f"{trace}: no such file")
-    if not output.exists():
+    if not output.exists() or not trace.exists():
         return
     inputs = trace.rglob("*.csv") if trace.is_dir() else [trace]
     if any(map(output.samefile, inputs)):
@@ -91,8 +122,7 @@ def _atomic_writer(output: Path) -> Iterator[Callable[[bytes], object]]:
         partial.unlink(missing_ok=True)
 
 
-def _warn(attribution: Attribution, outcome: Outcome, options: argparse.Namespace) -> None:
-    trace = options.trace
+def _warn(trace: str, attribution: Attribution, outcome: Outcome, options: argparse.Namespace) -> None:
     if not len(attribution.timeline.work):
         tell(f"{trace}: no GPU work to label; record GPU activity as well as the CPU's")
     elif not outcome.labelled:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import msgspec
 
 from rangesvc.cli._console import UsageError, format_duration, tell
-from rangesvc.cli._traces import add_range_options, load_attribution
-from rangesvc.trace._merge import arrange, summarise_files
+from rangesvc.cli._traces import add_job_options, at_least, load_summary
+from rangesvc.trace._merge import arrange
 from rangesvc.trace._summary import TOP_KERNELS, Range, Summary
 
 _ORDERS: dict[str, Callable[[Range], int | str] | None] = {
@@ -27,32 +27,26 @@ _ORDERS: dict[str, Callable[[Range], int | str] | None] = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("traces", nargs="+", metavar="TRACE", help="a profiler's trace or a recording; several add up")
-    add_range_options(parser)
+    add("traces", nargs="+", metavar="TRACE", help="traces, folders, globs or saved summaries; they add up")
+    add_job_options(parser)
     add("--by-step", action="store_true", help="show each step apart")
-    add("--kernels", type=_at_least(0), metavar="N", help="show the top N kernels under each range")
-    add("--depth", type=_at_least(1), metavar="N", help="show N levels of the tree")
+    add("--kernels", type=at_least(0), metavar="N", help="show the top N kernels under each range")
+    add("--depth", type=at_least(1), metavar="N", help="show N levels of the tree")
     add("--sort", choices=_ORDERS, default="start", help="the order of siblings (default: start)")
     add("--percentiles", action="store_true", help="show p50 and p99 of CPU time beside GPU time too")
+    add("--breakdown", action="store_true", help="split GPU time into compute, communication and idle")
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON alone")
     formats.add_argument("--csv", action="store_true", help="print CSV alone")
 
 
-def _at_least(least: int) -> Callable[[str], int]:
-    def number(text: str) -> int:
-        if int(text) < least:
-            raise argparse.ArgumentTypeError(f"must be {least} or more")
-        return int(text)
-
-    return number
-
-
 def execute(options: argparse.Namespace) -> int:
     if options.by_step and options.kernels and not options.json:
         raise UsageError("--kernels adds up over all steps, so it does not go with --by-step")
+    if options.by_step and options.breakdown and not options.json:
+        raise UsageError("--breakdown adds up over all steps, so it does not go with --by-step")
     kernels = TOP_KERNELS * options.json if options.kernels is None else options.kernels
-    summary = summarise_files(options.traces, lambda path: load_attribution(path, options), kernels)
+    summary = load_summary(options.traces, options, kernels)
     summary.ranges = arrange(summary.ranges, _ORDERS[options.sort], options.depth)
     _print(summary, options)
     sys.stdout.flush()  # warnings come last, where a long table cannot scroll them away
@@ -73,7 +67,7 @@ def _print(summary: Summary, options: argparse.Namespace) -> None:
     elif options.by_step and summary.steps:
         print_steps(summary)
     else:
-        print_tree(summary, percentiles=options.percentiles)
+        print_tree(summary, percentiles=options.percentiles, ranks=True, breakdown=options.breakdown)
 
 
 def _warn(summary: Summary, options: argparse.Namespace) -> None:

@@ -4,47 +4,46 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from rangesvc.trace._attribution import Attribution
-from rangesvc.trace._summarise import set_percentiles, summarise, whole_durations
-from rangesvc.trace._summary import Amount, Gpu, Kernel, Range, Summary
+from rangesvc.trace._intervals import sum_by_group
+from rangesvc.trace._ranks import find_straggler, spread
+from rangesvc.trace._summarise import as_one_rank, set_percentiles, summarise, whole_durations
+from rangesvc.trace._summary import BREAKDOWN, Amount, Gpu, Kernel, Range, RankSeries, Summary
 from rangesvc.trace._timeline import Column
 
 _ADDED = (
     *("count", "unfinished", "cpu_ns", "cpu_self_ns"),
     *("gpu_events", "gpu_ns", "gpu_self_ns", "gpu_busy_ns", "gpu_busy_in_steps_ns"),
-    *("backward_cpu_ns", "backward_gpu_ns"),
+    *("backward_cpu_ns", "backward_gpu_ns", *BREAKDOWN),
 )
+
+_Path = tuple[str, ...]
+
+
+class Part(NamedTuple):
+    """One file's summary, with the durations that percentiles over all files need."""
+
+    summary: Summary
+    durations: dict[_Path, Column | None]
+
+
+def part_of(attribution: Attribution, kernels: int | None) -> Part:
+    durations = {attribution.paths.names(at): ns for at, ns in whole_durations(attribution).items()}
+    return Part(summarise(attribution, kernels), durations)
 
 
 def summarise_files(paths: Sequence[str], load: Callable[[str], Attribution | None], kernels: int) -> Summary:
-    """One summary for all, with percentiles over all. Only one trace is in memory at a time.
-
-    A file for which `load` gives None is left out.
-    """
-    durations: defaultdict[tuple[str, ...], list[Column | None]] = defaultdict(list)
-
-    def summarise_file(path: str) -> Summary:
-        attribution = load(path)
-        if attribution is None:
-            return Summary(ranges=[], gpu=Gpu())
-        if len(paths) == 1:
-            return summarise(attribution, kernels)
-        for at, ns in whole_durations(attribution).items():
-            durations[attribution.paths.names(at)].append(ns)
-        return summarise(attribution, None if kernels else 0)
-
-    if len(paths) == 1:
-        return summarise_file(paths[0])
-    summary = merge(map(summarise_file, paths), kernels)
-    for row in summary.ranges:
-        whole = [ns for ns in durations[row.path] if ns is not None]
-        if whole and len(whole) == len(durations[row.path]):
-            set_percentiles(row, np.sort(np.concatenate(whole)))
-    return summary
+    """Only one trace is in memory at a time. A file for which `load` gives None is left out."""
+    total = Total()
+    for attribution in filter(None, map(load, paths)):
+        total.add(part_of(attribution, None if kernels else 0))
+    return total.finish(kernels)
 
 
 def merge(summaries: Iterable[Summary], kernels: int | None = None) -> Summary:
@@ -53,44 +52,97 @@ def merge(summaries: Iterable[Summary], kernels: int | None = None) -> Summary:
     The kernels' figures are exact if the summaries list all their kernels. A range that ran in several
     loses its percentiles, which do not add up.
     """
-    total = Summary(ranges=[], gpu=Gpu())
-    rows: dict[tuple[str, ...], Range] = {}
-    skipped: Counter[str] = Counter()
+    total = Total()
     for summary in summaries:
+        total.add(Part(summary, {}))
+    return total.finish(kernels)
+
+
+class Total:
+    """Takes one part at a time, and keeps no reference to it."""
+
+    def __init__(self) -> None:
+        self._summary = Summary(ranges=[], gpu=Gpu())
+        self._rows: dict[_Path, Range] = {}
+        self._kernels: defaultdict[_Path, dict[str, Kernel]] = defaultdict(dict)
+        #: None once a part could not give them.
+        self._durations: dict[_Path, bytearray | None] = {}
+        self._skipped: Counter[str] = Counter()
+        # Until every rank is known, files with none have negative numbers.
+        self._placeholders = count(-1, -1)
+
+    def add(self, part: Part) -> None:
+        total, summary = self._summary, part.summary
+        stated = {source.job_rank: source.rank for source in summary.sources} or {0: None}
+        ranks = {old: next(self._placeholders) if rank is None else rank for old, rank in stated.items()}
         for row in summary.ranges:
-            _add_range(rows.setdefault(row.path, Range(row.path)), row, len(total.steps))
+            if row.path not in self._rows:
+                self._rows[row.path] = Range(row.path)
+            _add_range(self._rows[row.path], row, len(total.steps), ranks)
+            _add_kernels(self._kernels[row.path], row.kernels)
+            self._add_durations(row, part.durations)
         _add_gpu(total.gpu, summary.gpu)
+        _add_kernels(self._kernels[()], summary.gpu.kernels)
         sources = len(total.sources)
         total.steps += [replace(step, source=step.source + sources) for step in summary.steps]
         total.warnings += [replace(flag, source=flag.source + sources) for flag in summary.warnings]
-        total.sources += summary.sources
-        skipped.update(summary.skipped)
-    total.ranges, total.skipped = arrange(rows.values()), dict(skipped)
-    total.gpu.kernels = total.gpu.kernels[:kernels]
-    for row in total.ranges:
-        row.kernels = row.kernels[:kernels]
-    return total
+        total.sources += [replace(source, job_rank=ranks[source.job_rank]) for source in summary.sources]
+        total.failed += summary.failed
+        self._skipped.update(summary.skipped)
+
+    def _add_durations(self, row: Range, durations: dict[_Path, Column | None]) -> None:
+        known, ns = self._durations.setdefault(row.path, bytearray()), durations.get(row.path)
+        if known is not None and ns is not None:
+            known += ns.tobytes()
+        elif row.path in durations or row.cpu_p50_ns is not None or (row.cpu_ns and not row.unfinished):
+            self._durations[row.path] = None
+
+    def finish(self, kernels: int | None) -> Summary:
+        total = self._summary
+        taken = {source.job_rank for source in total.sources}
+        free = (rank for rank in count() if rank not in taken)
+        numbers = dict(zip(range(-1, next(self._placeholders), -1), free, strict=False))
+        for source in total.sources:
+            source.job_rank = numbers.get(source.job_rank, source.job_rank)
+        total.ranges, total.skipped = arrange(self._rows.values()), dict(self._skipped)
+        total.gpu.kernels = _top(self._kernels[()], kernels)
+        for row in total.ranges:
+            row.kernels = _top(self._kernels[row.path], kernels)
+            row.by_rank = _one_entry_each(row.by_rank, numbers)
+            row.ranks = spread(row) if len(taken) > 1 else None
+            if durations := self._durations[row.path]:
+                set_percentiles(row, np.sort(np.frombuffer(durations, dtype=np.int64)))
+        total.straggler = find_straggler(total)
+        return total
 
 
-def _add_range(total: Range, row: Range, earlier_steps: int) -> None:
+def _add_range(total: Range, row: Range, earlier_steps: int, ranks: dict[int, int]) -> None:
     if not total.count:
         total.cpu_p50_ns, total.cpu_p99_ns = row.cpu_p50_ns, row.cpu_p99_ns
     elif row.count:
         set_percentiles(total, None)
     for key in _ADDED:
         setattr(total, key, getattr(total, key) + getattr(row, key))
-    total.kernels = _add_kernels(total.kernels, row.kernels)
-    total.by_step.index += [index + earlier_steps for index in row.by_step.index]
-    total.by_step.count += row.by_step.count
-    total.by_step.cpu_ns += row.by_step.cpu_ns
-    total.by_step.gpu_ns += row.by_step.gpu_ns
+    by_step = replace(row.by_step, index=[index + earlier_steps for index in row.by_step.index])
+    by_rank = row.by_rank if row.by_rank.rank else as_one_rank(row, next(iter(ranks)))
+    by_rank = replace(by_rank, rank=[ranks[rank] for rank in by_rank.rank])
+    for known, added in ((total.by_step, by_step), (total.by_rank, by_rank)):
+        columns = astuple(added)
+        for column, more in zip(astuple(known), columns, strict=True):
+            column += more or [0] * len(columns[0])  # a saved summary may lack `communication_ns`
+
+
+def _one_entry_each(series: RankSeries, numbers: dict[int, int]) -> RankSeries:
+    ranks, entry = np.unique([numbers.get(rank, rank) for rank in series.rank], return_inverse=True)
+    sums = (
+        sum_by_group(entry, np.array(column, dtype=np.int64), len(ranks)) for column in astuple(series)[1:]
+    )
+    return RankSeries(ranks.tolist(), *(column.tolist() for column in sums))
 
 
 def _add_gpu(total: Gpu, gpu: Gpu) -> None:
-    total.events += gpu.events
-    total.ns += gpu.ns
-    total.busy_ns += gpu.busy_ns
-    total.kernels = _add_kernels(total.kernels, gpu.kernels)
+    for key in ("events", "ns", "busy_ns", *BREAKDOWN):
+        setattr(total, key, getattr(total, key) + getattr(gpu, key))
     _add_amounts(total.unattributed, gpu.unattributed)
     _add_amounts(total.graph_matched, gpu.graph_matched)
     _add_amounts(total.graph_unmatched, gpu.graph_unmatched)
@@ -102,12 +154,17 @@ def _add_amounts(total: dict[str, Amount], amounts: dict[str, Amount]) -> None:
         total[key] = Amount(known.events + amount.events, known.ns + amount.ns)
 
 
-def _add_kernels(first: list[Kernel], second: list[Kernel]) -> list[Kernel]:
-    by_name = {kernel.name: kernel for kernel in first}
-    for kernel in second:
-        known = by_name.get(kernel.name, Kernel(kernel.name, 0, 0))
-        by_name[kernel.name] = Kernel(kernel.name, known.events + kernel.events, known.ns + kernel.ns)
-    return sorted(by_name.values(), key=lambda kernel: (-kernel.ns, kernel.name))
+def _add_kernels(total: dict[str, Kernel], kernels: list[Kernel]) -> None:
+    for kernel in kernels:
+        if known := total.get(kernel.name):
+            known.events += kernel.events
+            known.ns += kernel.ns
+        else:
+            total[kernel.name] = replace(kernel)
+
+
+def _top(kernels: dict[str, Kernel], most: int | None) -> list[Kernel]:
+    return sorted(kernels.values(), key=lambda kernel: (-kernel.ns, kernel.name))[:most]
 
 
 def arrange(

@@ -8,14 +8,28 @@ from collections import defaultdict
 import numpy as np
 
 from rangesvc.trace._attribution import REASONS, Attribution
+from rangesvc.trace._breakdown import breakdown_columns, is_communication
 from rangesvc.trace._flags import WrongRecords
 from rangesvc.trace._intervals import rows_by_value, sum_by_group
+from rangesvc.trace._job_files import rank_in_name
 from rangesvc.trace._matches import MATCHES, UNMATCHED, Match
 from rangesvc.trace._nesting import MAX_DEPTH
 from rangesvc.trace._paths import ROOT
 from rangesvc.trace._rollup import Rollup
 from rangesvc.trace._step_times import step_indices, time_steps
-from rangesvc.trace._summary import TOP_KERNELS, Amount, Flag, Gpu, Kernel, Range, Series, Source, Summary
+from rangesvc.trace._summary import (
+    BREAKDOWN,
+    TOP_KERNELS,
+    Amount,
+    Flag,
+    Gpu,
+    Kernel,
+    Range,
+    RankSeries,
+    Series,
+    Source,
+    Summary,
+)
 from rangesvc.trace._timeline import NONE, Column
 
 _NEVER = np.iinfo(np.int64).max
@@ -29,6 +43,8 @@ def summarise(attribution: Attribution, kernels: int | None = TOP_KERNELS) -> Su
     replayed = _replayed_paths(attribution)
     columns = _cpu_columns(attribution, replayed[0]) | _gpu_columns(attribution, rollup, wrong)
     columns |= _backward_columns(attribution, rollup)
+    columns |= breakdown_columns(attribution, rollup, ~wrong.zero_start)
+    rank = rank_in_name(timeline.path) if timeline.rank is None else timeline.rank
     top = _top_kernels(attribution, rollup, kernels)
     series = _series(attribution, rollup, work_step, replayed)
     durations = whole_durations(attribution)
@@ -38,17 +54,30 @@ def summarise(attribution: Attribution, kernels: int | None = TOP_KERNELS) -> Su
         for key, values in columns.items():
             setattr(row, key, values[path])
         set_percentiles(row, durations.get(path))
+        row.by_rank = as_one_rank(row, rank or 0)
         ranges.append(row)
-    events, ns, busy = len(work), columns["gpu_ns"][ROOT], columns["gpu_busy_ns"][ROOT]
-    file_name = os.fsencode(timeline.path).decode(errors="backslashreplace")  # JSON holds only Unicode
+    gpu = Gpu(len(work), columns["gpu_ns"][ROOT], columns["gpu_busy_ns"][ROOT], kernels=top[ROOT])
+    gpu.unattributed = _unattributed(attribution)
+    gpu.graph_matched, gpu.graph_unmatched = _graph_work(attribution)
+    for key in BREAKDOWN:
+        setattr(gpu, key, columns[key][ROOT])
     return Summary(
         ranges=ranges,
-        gpu=Gpu(events, ns, busy, _unattributed(attribution), top[ROOT], *_graph_work(attribution)),
+        gpu=gpu,
         steps=time_steps(attribution, work_step, trusted=~wrong.zero_start & ~wrong.overlong),
-        sources=[Source(file_name, timeline.producer, timeline.rank)],
+        sources=[Source(json_name(timeline.path), timeline.producer, rank, rank or 0)],
         warnings=wrong.flags() + _depth_flags(attribution),
         skipped=dict(timeline.skipped),
     )
+
+
+def json_name(path: str) -> str:
+    """JSON holds only Unicode."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def as_one_rank(row: Range, rank: int) -> RankSeries:
+    return RankSeries([rank], [row.count], [row.cpu_ns], [row.gpu_ns], [row.communication_ns])
 
 
 def whole_durations(attribution: Attribution) -> dict[int, Column | None]:
@@ -166,10 +195,12 @@ def _series(
     slice_step = step_indices(attribution, attribution.slice_step)
     ranges, launched = (attribution.slice_path != NONE) & (slice_step != NONE), work_step != NONE
     range_path, range_step = attribution.slice_path[ranges], slice_step[ranges]
-    path, step, gpu_ns = rollup.totals_by_key(
+    ns = work.end - work.start
+    path, step, gpu_ns, communication_ns = rollup.totals_by_key(
         np.append(range_path, attribution.work_path[launched]),
         np.append(range_step, work_step[launched]),
-        np.append(np.zeros_like(range_path), (work.end - work.start)[launched]),
+        np.append(np.zeros_like(range_path), ns[launched]),
+        np.append(np.zeros_like(range_path), (ns * _communicates(attribution))[launched]),
     )
     width = len(attribution.steps)
     entry = np.searchsorted(path * width + step, range_path * width + range_step)
@@ -180,8 +211,16 @@ def _series(
     cpu_ns = sum_by_group(entry, (slices.end - slices.start)[ranges], len(path))
     series: defaultdict[int, Series] = defaultdict(Series)
     for at, rows in rows_by_value(path):
-        series[at] = Series(*(column[rows].tolist() for column in (step, count, cpu_ns, gpu_ns)))
+        series[at] = Series(
+            *(column[rows].tolist() for column in (step, count, cpu_ns, gpu_ns, communication_ns))
+        )
     return series
+
+
+def _communicates(attribution: Attribution) -> Column:
+    used, index = np.unique(attribution.timeline.work.name, return_inverse=True)
+    names = attribution.timeline.names
+    return np.array([is_communication(names[name]) for name in used.tolist()], dtype=np.int64)[index]
 
 
 def _paths_in_order(attribution: Attribution, rollup: Rollup) -> list[tuple[int, tuple[str, ...]]]:

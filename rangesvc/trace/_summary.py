@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 TOP_KERNELS = 5
+BREAKDOWN = ("compute_ns", "communication_ns", "exposed_communication_ns", "idle_ns")
 
 
 class Amount(Struct):
@@ -28,6 +29,7 @@ class Series(Struct):
     count: list[int] = field(default_factory=list)
     cpu_ns: list[int] = field(default_factory=list)
     gpu_ns: list[int] = field(default_factory=list)
+    communication_ns: list[int] = field(default_factory=list)  # the part of gpu_ns
 
 
 class RankSeries(Struct):
