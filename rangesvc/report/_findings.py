@@ -66,14 +66,11 @@ def _failures(summary: Summary) -> Iterator[Finding]:
 def _straggler(summary: Summary) -> Iterator[Finding]:
     ranks = len({source.job_rank for source in summary.sources})
     if straggler := summary.straggler:
-        when = " in each step" if summary.steps else ""
+        when = " a step" if summary.steps else ""
         where = f", most of it in {_quote(straggler.path)}" if straggler.path else ""
-        yield Finding(
-            f"Rank {straggler.rank} is the straggler.",
-            f"It works {format_duration(straggler.excess_ns)} longer than the median of {ranks:,} ranks"
-            f"{when}{where}. Evidence: {straggler.evidence.rstrip('.')}.",
-            alert=True,
-        )
+        excess = format_duration(straggler.excess_ns)
+        lead = f"Rank {straggler.rank} is the straggler, by {excess}{when}{where}."
+        yield Finding(lead, straggler.evidence, alert=True)
     elif ranks > 1:
         yield Finding("No straggler was found", f"among the {ranks:,} ranks.")
 
@@ -114,8 +111,8 @@ def _gpu_waits(summary: Summary) -> Iterator[Finding]:
     if gpu.exposed_communication_ns > _NOTABLE * span:
         yield Finding(
             f"Exposed communication fills {percent(gpu.exposed_communication_ns, span)} of the GPU timeline.",
-            f"No compute hides {format_duration(gpu.exposed_communication_ns)} of the "
-            f"{format_duration(gpu.communication_ns)} in collectives, which includes waits for other ranks.",
+            f"Collectives take {format_duration(gpu.communication_ns)}, waits for other ranks included, "
+            f"and {format_duration(gpu.exposed_communication_ns)} of that overlaps no compute.",
         )
     if gpu.idle_ns > _NOTABLE_IDLE * span:
         yield Finding(

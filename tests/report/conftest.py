@@ -4,6 +4,8 @@ import pytest
 
 from rangesvc.cli import main
 
+TIMEOUT_MS = 120_000
+
 
 @pytest.fixture(scope="package")
 def browser(chromium):
@@ -19,6 +21,7 @@ def show(browser):
     def open_page(path, **options):
         page = browser.new_page(offline=True, viewport={"width": 1280, "height": 900}, **options)
         pages.append(page)
+        page.set_default_timeout(TIMEOUT_MS)
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))

@@ -59,7 +59,10 @@ def test_the_table_sorts_searches_and_shows_kernels_by_keyboard(show, job):
 
 def test_the_flame_graph_zooms_by_pointer_and_keyboard(show, job):
     page = show(job)
-    page.locator("#flame-plot .point").nth(1).click(force=True)
+    page.locator("#flame-plot .point").nth(1).hover(force=True)
+    page.wait_for_selector(".hovertext")  # Plotly takes a click's point from the hover, which it throttles
+    page.mouse.down()
+    page.mouse.up()
     page.wait_for_selector("#flame-note:has-text('step/backward: GPU time')")
     press(page, "#zoom-in")
     assert page.locator("#flame-plot .point").count() == 3
