@@ -108,7 +108,8 @@ class _Job:
         return _Gap(typical, others, (typical - others) * beyond_noise)
 
     def _medians(self, times: Column) -> Column:
-        return times[np.lexsort((times, self._rank_index))][self._first + self._counts // 2]
+        medians: Column = times[np.lexsort((times, self._rank_index))][self._first + self._counts // 2]
+        return medians
 
 
 def _median_of_others(values: Column) -> Column:
@@ -139,7 +140,8 @@ def _collective_times(job: _Job) -> Column:
     for row in job.rows:
         if is_communication(row.path[-1]) and not any(map(is_communication, row.path[:-1])):
             by_name[row.path[-1]] += job.times(row, "cpu_ns")
-    return np.maximum.reduce([times, *by_name.values()])
+    longest: Column = np.maximum.reduce([times, *by_name.values()])
+    return longest
 
 
 class _Work:

@@ -59,7 +59,7 @@ def _killed(path: str) -> Failure:
 
 
 def _in_pool(work: Callable[[str], _Result], paths: Sequence[str], jobs: int) -> Iterator[_Result]:
-    # A forked worker starts with NumPy loaded, shares its pages, and can read a shell's `<(...)`.
+    # A forked worker starts at once, with NumPy loaded, and shares its pages.
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(min(jobs, len(paths)), context, initializer=_follow_parent)
 

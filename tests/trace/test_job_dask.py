@@ -4,8 +4,6 @@ import os
 import signal
 import socket
 import sys
-import threading
-import time
 
 import pytest
 
@@ -18,6 +16,22 @@ def test_a_cluster_that_loses_a_worker_midway_gives_the_local_result(tmp_path, c
     for rank in range(12):
         write(tmp_path / f"rank{rank}.json", span("ProfilerStep#1", 0, 50), launch(1, "gemm", 5, 10 + rank))
     (tmp_path / "rank12.json").write_text("oops")
+    killed = tmp_path / "killed"
+
+    def die_in_second_file():
+        from rangesvc.trace import _job
+
+        read, begun = _job.read, []
+
+        def read_or_die(path, progress):
+            begun.append(path)
+            if len(begun) == 2:
+                killed.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return read(path, progress)
+
+        _job.read = read_or_die
+
     where = {
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
@@ -27,28 +41,11 @@ def test_a_cluster_that_loses_a_worker_midway_gives_the_local_result(tmp_path, c
         monkeypatch.chdir(tmp_path)
         assert main(["summary", ".", "--json"]) == 0
         local = capsys.readouterr().out
-        # A pipe holds the worker that opens it, so the kill is sure to come in the middle of a file.
-        held = tmp_path / "rank5.json"
-        saved = held.rename(tmp_path / "saved")
-        os.mkfifo(held)
-        pids = [worker.pid for worker in cluster.workers.values()]
-
-        def kill_the_reader():
-            with held.open("wb"):
-                while not (readers := [pid for pid in pids if _has_open(pid, held)]):
-                    time.sleep(0.01)
-                saved.replace(held)
-                os.kill(readers[0], signal.SIGKILL)
-
-        threading.Thread(target=kill_the_reader, daemon=True).start()
+        with distributed.Client(cluster, set_as_default=False) as client:
+            client.run(die_in_second_file, workers=[min(client.nthreads())])
         code = main(["summary", ".", "--json", "--scheduler", cluster.scheduler_address])
-    assert not saved.exists()
+    assert killed.exists()
     assert (code, capsys.readouterr().out) == (0, local)
-
-
-def _has_open(pid, path):
-    folder = f"/proc/{pid}/fd"
-    return any(os.path.realpath(f"{folder}/{fd}") == os.path.realpath(path) for fd in os.listdir(folder))
 
 
 def test_an_unreachable_scheduler_gives_one_line(tmp_path, capsys):
