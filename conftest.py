@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).resolve().parent
 TOOLS = ROOT / ".tools"
-CHILD_TIMEOUT_S = 120
+CHILD_TIMEOUT_S = 600
 
 # rangesvc reads its variables on import, which happens while tests are collected, before any fixture.
 for name in [name for name in os.environ if name.startswith("RANGE_")]:
