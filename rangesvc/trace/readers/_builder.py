@@ -56,8 +56,10 @@ class Numbering(Memo):
     """Numbers keys in the order that they come. Spellings with one `canonical` form share a number."""
 
     def __init__(self, canonical: Callable[[Any], Any] = lambda key: key) -> None:
-        self.numbers: dict[Any, int] = {}
-        super().__init__(lambda key: self.numbers.setdefault(canonical(key), len(self.numbers)))
+        # A function that referred to `self` would make a cycle, and keep each file's names in memory.
+        numbers: dict[Any, int] = {}
+        self.numbers = numbers
+        super().__init__(lambda key: numbers.setdefault(canonical(key), len(numbers)))
 
 
 class Columns:

@@ -26,8 +26,8 @@ class Pairs:
         self._builder = builder
         self._kind = kind
         self._is_recording = is_recording
-        self._keys = Numbering()
-        self._processes = Memo(lambda pid: self._keys[track_of(pid, 0)])
+        keys = self._keys = Numbering()
+        self._processes = Memo(lambda pid: keys[track_of(pid, 0)])  # `self` here would make a cycle
         self._events = Columns(args=NONE, step=NONE, parent=NONE, continued=0, discarded=0, unfinished=0)
 
     def add(self, events: Sequence[Event], **columns: Column) -> None:

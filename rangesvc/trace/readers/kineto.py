@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -96,7 +97,7 @@ class Kineto:
         self._calls = Columns(kernel=NONE)
         self._work = Columns(shape=NONE, graph_id=NONE, node_id=NONE)
         self._shapes: dict[Shape, int] = {}
-        self._shape_numbers = Memo(self._shape_number)
+        self._shape_numbers = Memo(partial(_shape_number, self._shapes))  # a method would make a cycle
         self._categories: set[str] = set()
         self._profiler_events: list[Event] = []
 
@@ -179,12 +180,6 @@ class Kineto:
             **_graph_ids(args),
         )
 
-    def _shape_number(self, text: bytes) -> int:
-        try:
-            return self._shapes.setdefault(msgspec.json.decode(text, type=Shape), len(self._shapes))
-        except msgspec.ValidationError:
-            return NONE
-
     def finish(self, stream: JsonStream) -> Timeline:
         is_kineto = bool(self._categories) or "schemaVersion" in stream.top_level
         if not is_kineto:
@@ -200,6 +195,13 @@ class Kineto:
         timeline.work.launch = find_launches(timeline, Evidence(self._calls, self._work, stream))
         timeline.rank = _rank(stream.top_level)
         return timeline
+
+
+def _shape_number(shapes: dict[Shape, int], text: bytes) -> int:
+    try:
+        return shapes.setdefault(msgspec.json.decode(text, type=Shape), len(shapes))
+    except msgspec.ValidationError:
+        return NONE
 
 
 def _table(table: type[_Table], columns: Columns) -> _Table:
