@@ -115,7 +115,8 @@ class _Job:
 def _median_of_others(values: Column) -> Column:
     """The higher of two middles, so that a rank never stands out where half of the others are as slow."""
     ordered, middle = np.sort(values), (len(values) - 1) // 2
-    return np.where(values <= ordered[middle], ordered[middle + 1], ordered[middle])
+    result: Column = np.where(values <= ordered[middle], ordered[middle + 1], ordered[middle])
+    return result
 
 
 def _with_waiting(rows: list[Range]) -> Iterator[tuple[Range, _Waiting]]:
