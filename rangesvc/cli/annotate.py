@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import argparse
 import os
-import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from isal import igzip
-
 from rangesvc.cli._console import UsageError, printable, tell
+from rangesvc.cli._output import atomic_writer, check_output, is_gzip_name
 from rangesvc.cli._traces import add_range_options, find_traces, load_attribution, make_reader, show_progress
 from rangesvc.trace._attribution import Attribution
 from rangesvc.trace._job import Reader
@@ -70,11 +66,11 @@ def _outputs(traces: list[str], option: str | None) -> dict[str, Path]:
 
 def _annotate(trace: str, output: Path, reader: Reader, options: argparse.Namespace) -> None:
     try:
-        _check_output(Path(trace), output)
-        with _atomic_writer(output) as write:
+        check_output(Path(trace), output)
+        with atomic_writer(output) as write:
             attribution = load_attribution(trace, reader)
             if labels := reader.graphs_path(attribution.timeline):
-                _check_output(Path(labels), output)
+                check_output(Path(labels), output)
             with show_progress("writing", str(output)) as progress:
                 outcome = Writer(attribution, progress).write(write, untangle=options.untangle)
     except OSError as error:
@@ -88,38 +84,7 @@ def _default_output(trace: Path) -> Path:
     if trace.name in ("", ".."):
         trace = trace.resolve()
     name = stem(trace.name)
-    return trace.parent / f"{name}.annotated.json{'.gz' if _is_gzip_name(trace) else ''}"
-
-
-def _is_gzip_name(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
-def _check_output(trace: Path, output: Path) -> None:
-    if not output.exists() or not trace.exists():
-        return
-    inputs = trace.rglob("*.csv") if trace.is_dir() else [trace]
-    if any(map(output.samefile, inputs)):
-        raise UsageError(f"{output}: this is the input, which is never replaced; name another file with -o")
-    if not output.is_file():
-        raise UsageError(f"{output}: not a regular file; name a file with -o")
-
-
-@contextmanager
-def _atomic_writer(output: Path) -> Iterator[Callable[[bytes], object]]:
-    target = Path(os.path.realpath(output))
-    # `tempfile` would make a file that only its owner can read.
-    partial = target.with_name(f".rangesvc-{secrets.token_hex(6)}.partial")
-    try:
-        with partial.open("xb") as file:
-            if _is_gzip_name(output):
-                with igzip.IGzipFile("", "wb", 1, file, mtime=0) as packed:  # type: ignore[no-untyped-call]
-                    yield packed.write
-            else:
-                yield file.write
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    return trace.parent / f"{name}.annotated.json{'.gz' if is_gzip_name(trace) else ''}"
 
 
 def _warn(trace: str, attribution: Attribution, outcome: Outcome, options: argparse.Namespace) -> None:

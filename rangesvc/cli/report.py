@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from rangesvc.cli._console import UsageError, printable
+from rangesvc.cli._output import atomic_writer, check_output
 from rangesvc.cli._traces import add_job_options, load_summary
-from rangesvc.cli.annotate import _atomic_writer, _check_output
 from rangesvc.trace._summary import TOP_KERNELS, Summary
 
 
@@ -30,7 +30,7 @@ def execute(options: argparse.Namespace) -> int:
     output = Path(options.output)
     _protect([*options.traces, options.graphs or ""], output)
     try:
-        with _atomic_writer(output) as write:  # first, so that a bad folder is refused before the long read
+        with atomic_writer(output) as write:  # first, so that a bad folder is refused before the long read
             summary = load_summary(options.traces, options, TOP_KERNELS)
             _protect(_files_read(summary, options.graphs or ""), output)
             write(render_report(summary, options.title or _title(options.traces)))
@@ -50,7 +50,7 @@ def _files_read(summary: Summary, graphs: str) -> list[str]:
 
 def _protect(inputs: Iterable[str], output: Path) -> None:
     for path in filter(os.path.exists, inputs):
-        _check_output(Path(path), output)
+        check_output(Path(path), output)
 
 
 def _title(traces: list[str]) -> str:
