@@ -3,6 +3,7 @@
 import argparse
 
 from benchmarks import (
+    causal,
     graphs,
     harness,
     matching,
@@ -27,6 +28,7 @@ BENCHMARKS = {
     "replay": replay,
     "torch_backend": torch_backend,
     "modules": modules,
+    "causal": causal,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

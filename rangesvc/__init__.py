@@ -14,7 +14,7 @@ from rangesvc._core import (
 )
 from rangesvc._service import attach_to_torch as _attach_to_torch
 from rangesvc._service import configure, status
-from rangesvc._steps import step, steps
+from rangesvc._steps import progress, step, steps
 
 TYPE_CHECKING = False  # `typing` takes longer to import than all of this
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ __all__ = [
     "end_range",
     "mark",
     "pop_range",
+    "progress",
     "push_range",
     "start",
     "start_range",

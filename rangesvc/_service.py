@@ -211,6 +211,11 @@ def add_extra(backend: ActivityAnnotator) -> None:
             raise
 
 
+def keep_extra(backend: ActivityAnnotator) -> None:
+    """Like `add_extra` at import: the variables stay unread until the first range."""
+    _extras.append(backend)
+
+
 def remove_extra(backend: ActivityAnnotator) -> None:
     with _lock:
         activate()
@@ -315,6 +320,7 @@ def _at_exit() -> None:
     _core.unwind()
     with _lock:
         lasting = [entry for entry in _chosen if entry[0] == "trace"]
+        _extras.clear()
         _install(_read_settings(), lasting)
         for route in _routes[:-1]:
             _routes.remove(route)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from _operator import length_hint
 
 from rangesvc import _core
@@ -9,13 +10,21 @@ from rangesvc._service import activate, window
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
     from contextlib import AbstractContextManager
     from typing import Any, TypeVar
 
     Item = TypeVar("Item")
 
 _EXHAUSTED: Any = object()
+
+progress_listeners: list[Callable[[str], None]] = []
+
+
+def progress(name: str = "progress") -> None:
+    """Note that one unit of useful work is done. Causal experiments measure the rate of these."""
+    for listener in progress_listeners:
+        listener(name)
 
 
 class _Step:
@@ -35,6 +44,7 @@ class _Step:
             number, scope = self._open.pop()
             scope.__exit__()
             window.end_step(number)
+            progress("step")
 
     def withdraw(self) -> None:
         number, scope = self._open.pop()
@@ -89,3 +99,9 @@ def _fetch(iterator: Iterator[Item], into: list[Item]) -> bool:
         _core.mark("end of data")  # a vendor's tool cannot take a range back
         _core.discard(scope)
         return False
+
+
+if plan := os.environ.get("RANGE_CAUSAL_PLAN"):  # set by `rangesvc causal run`
+    from rangesvc.causal import _runtime
+
+    progress_listeners.append(_runtime.start(plan).progress)

@@ -23,7 +23,7 @@ from rangesvc._imports import when_imported
 _NEVER_COMPILED = (
     *("_activity", "_annotator", "_decorator", "_name_table", "_recording", "_registry", "_route"),
     *("_service", "_settings", "_steps", "_tasks", "_warn", "_window", "_wrapper"),
-    *("backends", "graphs", "testing", "torch._profiler"),
+    *("backends", "causal", "graphs", "testing", "torch._profiler"),
 )
 
 
@@ -105,7 +105,7 @@ _STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
     _steps.step: _step,
     _steps.steps: _each_item,
     **dict.fromkeys((_core.mark, _core.counter, _core.push_range, _core.pop_range), _nothing),
-    **dict.fromkeys((_core.end_range, _core.start, _core.stop), _nothing),
+    **dict.fromkeys((_core.end_range, _core.start, _core.stop, _steps.progress), _nothing),
     # A decorator's wrapper calls these, so it needs no test for compilation on its fast path.
     **dict.fromkeys((_core.enter, _core.leave, _core.resume, _core.suspend), _nothing),
 }

@@ -1,0 +1,1 @@
+"""Causal experiments: what would the program gain if a range were faster?"""
