@@ -1,6 +1,7 @@
 """Finding a driver, and agreeing with its headers."""
 
 import ctypes
+import re
 
 import pytest
 
@@ -32,9 +33,11 @@ def test_an_unknown_vendor_is_refused():
         _driver.load("metal")
 
 
-def test_a_driver_before_cuda_12_is_refused_with_the_remedy():
-    with pytest.raises(OSError, match=r"11\.8: update"):
-        _cuda.Cuda(str(standin.build("cuda", 11080)))
+def test_a_driver_before_cuda_12_is_refused_with_the_remedy(run_python):
+    """In a child: a second libcuda in this process would be found by later tests."""
+    library = str(standin.build("cuda", 11080))
+    result = run_python(f"from rangesvc.graphs import _cuda; _cuda.Cuda({library!r})", check=False)
+    assert re.search(r"OSError: .*11\.8: update", result.stderr)
 
 
 def test_cuda_12_2_gives_paths_without_names(run_python):
