@@ -163,7 +163,9 @@ def _verdict(diff: Diff) -> str:
     if diff.verdict == "failed":
         return f"Failed. These ranges are {limit} their noise:"
     if diff.verdict == "incomplete":
-        return f"No verdict: {'some files could not be read' if paired(diff) else 'nothing was compared'}."
+        unread = diff.before.failed or diff.after.failed
+        cause = "some files could not be read" if unread else "some ranks have no step to compare"
+        return f"No verdict: {cause if paired(diff) else 'nothing was compared'}."
     return f"Passed. No range is {limit} its noise. Ranges that count: {len(_counted(diff)):,}."
 
 

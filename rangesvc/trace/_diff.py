@@ -48,6 +48,8 @@ class Side(Struct):
     steps: int
     step_ns: int | None
     failed: list[Failure]
+    #: Those with no step to compare, where the others have some.
+    ranks_left_out: int = 0
 
 
 class Diff(Struct, kw_only=True):
@@ -102,16 +104,13 @@ def compare(
         else:
             outside += per_step and bool(getattr(now.row, measure))
     changes += [_unpaired(then, min_share, added=False) for then in old.values()]
-    sides = [
-        Side(run.ranks, run.steps, run.step_ns if run.steps else None, run.summary.failed) for run in runs
-    ]
     diff = Diff(
         measure=measure,
         per="step" if per_step else "call",
         fail_over_percent=None if fail_over is None else float(fail_over),
         min_share_percent=float(min_share),
-        before=sides[0],
-        after=sides[1],
+        before=_side(runs[0], per_step),
+        after=_side(runs[1], per_step),
         ranges=changes,
     )
     diff.notes = list(_notes(diff, outside))
@@ -122,6 +121,11 @@ def compare(
 
 def paired(diff: Diff) -> list[Change]:
     return [change for change in diff.ranges if change.status not in ("added", "removed")]
+
+
+def _side(run: Run, per_step: bool) -> Side:
+    left_out = run.ranks_without_steps if per_step else 0
+    return Side(run.ranks, run.steps, run.step_ns if run.steps else None, run.summary.failed, left_out)
 
 
 def _choose_measure(before: Summary, after: Summary, asked: Measure | None) -> Measure:
@@ -219,15 +223,20 @@ def _kernel_changes(old: _Figures, new: _Figures, *, slower: bool) -> list[Kerne
 def _verdict(diff: Diff) -> Literal["passed", "failed", "incomplete"]:
     if any(change.regression for change in diff.ranges):
         return "failed"
-    return "incomplete" if diff.before.failed or diff.after.failed or not paired(diff) else "passed"
+    # A rank that never has GPU work, such as a coordinator, is left out of both runs.
+    lost_ranks = diff.after.ranks_left_out > diff.before.ranks_left_out
+    unread = diff.before.failed or diff.after.failed
+    return "incomplete" if unread or lost_ranks or not paired(diff) else "passed"
 
 
 def _notes(diff: Diff, outside: int) -> Iterator[str]:
+    work = " with GPU work" * (diff.measure == "gpu_ns")
     for name, side in (("BEFORE", diff.before), ("AFTER", diff.after)):
         if side.failed:
             yield f"Files of {name} that could not be read, and are left out: {len(side.failed):,}."
+        if side.ranks_left_out:
+            yield f"Ranks of {name} that have no steps{work}, and are left out: {side.ranks_left_out:,}."
         if not side.steps:
-            work = " with GPU work" * (diff.measure == "gpu_ns")
             yield (
                 f"{name} has no steps{work}, so times are means per call and their noise is unknown. "
                 "Loop over rangesvc.steps(loader), or call the torch profiler's step()."

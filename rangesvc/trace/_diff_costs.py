@@ -88,6 +88,7 @@ class Run:
             for index in _whole_steps(summary, measure)
         }
         self._steps_of_rank = Counter(self._rank_of_step.values())
+        self.ranks_without_steps = self.ranks - len(self._steps_of_rank)
         #: On the rank that has fewest.
         self.steps = min(self._steps_of_rank.values(), default=0)
         self.step_ns = self._over_steps((index, summary.steps[index].ns) for index in self._rank_of_step).ns
