@@ -70,7 +70,7 @@ class _Job:
             usable &= np.isin(owner, list(ranked)) if ranked else True
         else:
             owner = np.array(sorted({source.job_rank for source in summary.sources}))
-            usable = np.isin(owner, list(ranked))
+            usable = np.isin(owner, list(ranked & (_ranks_with_gpu_work(self.rows) or ranked)))
         self._owner, self._steps = owner, np.flatnonzero(usable)
         self.ranks, self._rank_index, self._counts = np.unique(
             owner[usable], return_inverse=True, return_counts=True
@@ -82,18 +82,43 @@ class _Job:
         if self.has_steps:
             self.step_ns = np.array([step.ns for step in summary.steps], dtype=np.int64)[usable]
         else:
+            self._lengths = self._trace_lengths()
             self.step_ns = np.maximum(self.of_children((), "cpu_ns"), self.of_children((), "gpu_ns"))
 
     def times(self, row: Range, key: str) -> Column:
         """A range's time in each step. `work_ns` is GPU time less communication."""
         if key == "work_ns":
             return self.times(row, "gpu_ns") - self.times(row, "communication_ns")
-        times = np.zeros(len(self._owner), dtype=np.int64)
         if self.has_steps:
+            times = np.zeros(len(self._owner), dtype=np.int64)
             times[row.by_step.index] = getattr(row.by_step, key)
-        else:
-            times[np.searchsorted(self._owner, row.by_rank.rank)] = getattr(row.by_rank, key)
-        return times[self._steps]
+            return times[self._steps]
+        calls, usual_calls = self._lengths
+        whole, rest = np.divmod(self._by_rank(row, key), calls)
+        scaled: Column = whole * usual_calls + rest * usual_calls // calls
+        return scaled
+
+    def _by_rank(self, row: Range, key: str) -> Column:
+        values = np.zeros(len(self._owner), dtype=np.int64)
+        values[np.searchsorted(self._owner, row.by_rank.rank)] = getattr(row.by_rank, key)
+        return values[self._steps]
+
+    def _trace_lengths(self) -> tuple[Column, Column]:
+        """Each rank's calls and the median rank's, of the range in which they differ least.
+
+        A rank with more calls of everything was traced for longer, and is no slower for that.
+        """
+        calls, usual_calls = np.ones((2, len(self.ranks)), dtype=np.int64)
+        least = np.full(len(self.ranks), np.inf)
+        for row in self.rows:
+            counts = self._by_rank(row, "count")
+            spans_the_run = (counts == 1).all() and self.children[row.path]
+            if len(counts) and counts.all() and not spans_the_run:
+                usual = median_low(counts.tolist())
+                difference = np.abs(np.log(counts / usual))
+                closer = difference < least
+                calls[closer], usual_calls[closer], least[closer] = counts[closer], usual, difference[closer]
+        return calls, usual_calls
 
     def of_children(self, path: _Path, key: str) -> Column:
         zeros = np.zeros(len(self._steps), dtype=np.int64)
@@ -110,6 +135,11 @@ class _Job:
     def _medians(self, times: Column) -> Column:
         medians: Column = times[np.lexsort((times, self._rank_index))][self._first + self._counts // 2]
         return medians
+
+
+def _ranks_with_gpu_work(rows: list[Range]) -> set[int]:
+    roots = (row.by_rank for row in rows if len(row.path) == 1)
+    return {rank for series in roots for rank, ns in zip(series.rank, series.gpu_ns, strict=True) if ns}
 
 
 def _median_of_others(values: Column) -> Column:
