@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 
 from rangesvc.cli._console import printable, tell
 from rangesvc.trace._attribution import Attribution
-from rangesvc.trace._job import Reader
+from rangesvc.trace._job import Reader, failure
 from rangesvc.trace._job_files import JobFiles, find_files, find_graphs
 from rangesvc.trace._merge import Part, Total
 from rangesvc.trace._summary import Failure, Summary
@@ -108,7 +108,7 @@ def _tell_over_progress(message: str) -> None:
 
 
 def load_summary(arguments: list[str], options: argparse.Namespace, kernels: int) -> Summary:
-    """Add up files, folders, globs and saved summaries. A bad file is fatal only if it was named."""
+    """Add up files, folders, globs and saved summaries. Bad files are fatal only if all are bad."""
     files = find_traces(arguments)
     reader = make_reader(files, options, kernels if len(files.traces) == 1 or not kernels else None)
     total, failed = Total(), []
@@ -117,17 +117,15 @@ def load_summary(arguments: list[str], options: argparse.Namespace, kernels: int
             if isinstance(result, Part):
                 _tell_skipped(path, result.summary.skipped)
                 total.add(result)
-            elif path in files.named:
-                raise TraceError(result.error)
             else:
                 failed.append(result)
     if len(failed) == len(files.traces):
         others = f" (none of the {len(failed):,} files could be read)" if len(failed) > 1 else ""
         raise TraceError(failed[0].error + others)
     summary = total.finish(kernels)
-    summary.failed += failed
-    for failure in summary.failed:
-        tell(f"left out: {failure.error}")
+    summary.failed += failed + [failure(*pair) for pair in files.fruitless.items()]
+    for left_out in summary.failed:
+        tell(f"left out: {left_out.error}")
     return summary
 
 

@@ -36,12 +36,14 @@ def execute(options: argparse.Namespace) -> int:
     files = find_traces(options.traces)
     outputs = _outputs(files.traces, options.output)
     reader, written = make_reader(files, options), 0
+    for cause in files.fruitless.values():
+        tell(f"left out: {cause}")
     for trace, output in outputs.items():
         try:
             _annotate(trace, output, reader, options)
             written += 1
         except TraceError as error:
-            if trace in files.named or len(outputs) == 1:
+            if len(outputs) == 1:
                 raise
             tell(f"left out: {error}")
     return 0 if written else 2

@@ -14,7 +14,7 @@ from rangesvc.trace._attribution import Attribution, attribute
 from rangesvc.trace._graph_labels import GraphLabels
 from rangesvc.trace._job_files import GraphFiles, own_format, rank_in_name
 from rangesvc.trace._json_source import Progress
-from rangesvc.trace._label_sources import _contents, load_labels
+from rangesvc.trace._label_sources import load_labels, read_whole
 from rangesvc.trace._merge import Part, part_of
 from rangesvc.trace._summarise import json_name
 from rangesvc.trace._summary import Failure, Summary
@@ -97,7 +97,7 @@ class _Header(msgspec.Struct):
 
 def read_saved(path: str) -> Summary:
     """Load what `rangesvc summary --json` printed."""
-    text = _contents(path).removeprefix(codecs.BOM_UTF8)
+    text = read_whole(path).removeprefix(codecs.BOM_UTF8)
     try:
         version = msgspec.json.decode(text, type=_Header).version
         summary = msgspec.json.decode(text, type=Summary) if version == _VERSION else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import glob
 import os
 import re
@@ -10,6 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
+from rangesvc.trace._label_sources import read_whole
 from rangesvc.trace._timeline import TraceError
 from rangesvc.trace.readers import rocprof_csv
 from rangesvc.trace.readers._other import first_bytes
@@ -25,8 +29,8 @@ _DEEPEST_FOLDER = 3
 @dataclass
 class JobFiles:
     traces: list[str] = field(default_factory=list)
-    #: Those that the user named one by one. Unlike the others, they must be good.
-    named: set[str] = field(default_factory=set)
+    #: Why each of the arguments that lead to no trace does not.
+    fruitless: dict[str, str] = field(default_factory=dict)
     graphs: list[str] = field(default_factory=list)
     #: Files left out because another of the traces has the same events.
     copies: list[str] = field(default_factory=list)
@@ -52,21 +56,26 @@ def stem(path: str) -> str:
 
 
 def find_files(arguments: Sequence[str]) -> JobFiles:
-    """Raises `TraceError` for an argument that leads to no trace."""
+    """Raises `TraceError` if no argument leads to a trace."""
     files, seen = JobFiles(), {os.path.realpath(argument) for argument in arguments if _is_file(argument)}
-    for argument in arguments:
+    for argument in dict.fromkeys(arguments):  # two patterns of a shell can match one file
         if _is_file(argument):
             is_labels = len(arguments) > 1 and own_format(argument) == "graphs"  # as from a shell's `*`
             (files.graphs if is_labels else files.traces).append(argument)
-            files.named.add(argument)
             continue
-        for path in _expand(argument, files.graphs):
+        try:
+            found = _expand(argument, files.graphs)
+        except TraceError as error:
+            files.fruitless[argument] = str(error)
+            continue
+        for path in found:
             if (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
                 files.traces.append(path)
     if not files.traces:
-        raise TraceError(f"{arguments[0]}: a graphs file, not a trace; pass it to --graphs")
-    copies = _copies(files.traces)
+        only_graphs = f"{arguments[0]}: a graphs file, not a trace; pass it to --graphs"
+        raise TraceError(next(iter(files.fruitless.values()), only_graphs))
+    copies = _copies(files.traces) | _summaries_of_others(files.traces)
     files.copies = [path for path in files.traces if path in copies]
     files.traces = [path for path in files.traces if path not in copies]
     return files
@@ -165,8 +174,34 @@ def _copies(paths: list[str]) -> set[str]:
     return copies
 
 
+class _Source(msgspec.Struct):
+    path: str
+
+
+class _Saved(msgspec.Struct):
+    sources: list[_Source]
+
+
+def _summaries_of_others(paths: list[str]) -> set[str]:
+    """Saved summaries whose traces are read too, as when a shell's `*` finds both."""
+    summaries = {path for path in paths if len(paths) > 1 and own_format(path) == "summary"}
+    traces = {os.path.abspath(path) for path in paths if path not in summaries}
+    return {path for path in summaries if traces and _summarises(path, traces)}
+
+
+def _summarises(path: str, traces: set[str]) -> bool:
+    try:
+        saved = msgspec.json.decode(read_whole(path).removeprefix(codecs.BOM_UTF8), type=_Saved)
+    except (TraceError, msgspec.DecodeError, UnicodeError, RecursionError):
+        return False  # the reader says what is wrong with it
+    # It may have been saved from another working folder, or moved along with its traces.
+    folder = os.path.dirname(path)
+    places = ((at.path, os.path.join(folder, os.path.basename(at.path))) for at in saved.sources)
+    return all(not traces.isdisjoint(map(os.path.abspath, names)) for names in places)
+
+
 def _identity(path: str) -> object:
-    if _suffix(path) == ".csv" and len(run := rocprof_csv._run_of(Path(path))) > 1:
+    if _suffix(path) == ".csv" and len(run := rocprof_csv.run_of(Path(path))) > 1:
         return run
     return stem(path), _suffix(path).replace(".nsys-rep", ".sqlite")
 

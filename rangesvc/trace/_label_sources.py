@@ -36,9 +36,9 @@ def load_labels(source: LabelSource, *, modules: bool = False, ops: bool = False
     path = os.fspath(source)
     head = first_bytes(Path(path)).removeprefix(codecs.BOM_UTF8)
     if _PICKLE.match(head):
-        return _torch_labels.convert(_torch_labels.unpickle(_contents(path), path), path)
+        return _torch_labels.convert(_torch_labels.unpickle(read_whole(path), path), path)
     if b'"traceEvents"' not in head and head.lstrip().startswith(b"{") and _LABELS_IN_JSON.match(head):
-        return _from_object(_decode(_contents(path), path), path, modules, ops)
+        return _from_object(_decode(read_whole(path), path), path, modules, ops)
     return infer_graphs(read(path), modules=modules, ops=ops)
 
 
@@ -52,7 +52,7 @@ def _from_object(source: object, name: str, modules: bool, ops: bool) -> GraphLa
     return _torch_labels.convert(source, name)
 
 
-def _contents(path: str) -> bytearray:
+def read_whole(path: str) -> bytearray:
     data = bytearray()
     try:
         with open(path, "rb") as file:

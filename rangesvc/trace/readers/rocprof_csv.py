@@ -85,7 +85,7 @@ def traces_among(paths: Iterable[Path]) -> list[Path]:
     return sorted(path for path in tables if path.is_file() and _layout(path)[0])
 
 
-def _run_of(path: Path) -> tuple[object, ...]:
+def run_of(path: Path) -> tuple[object, ...]:
     named = _FILE_NAME.fullmatch(path.name)
     return (path.parent, *(named.groups() if named else ()))
 
@@ -97,7 +97,7 @@ def read_file(path: Path) -> Timeline:
             "pass a *_trace.csv file or its folder, or rocprof's results.json"
         )
     named = _FILE_NAME.fullmatch(path.name)
-    beside = (other for other in path.parent.iterdir() if named and _run_of(other) == _run_of(path))
+    beside = (other for other in path.parent.iterdir() if named and run_of(other) == run_of(path))
     out = Assembly()
     for run in _split_runs(_load_all({path, *traces_among(beside)}, out, first=path)):
         if any(file.path == path for file in run):
@@ -111,7 +111,7 @@ def read_folder(folder: Path, paths: list[Path]) -> Timeline:
     out = Assembly()
     groups: defaultdict[object, list[Path]] = defaultdict(list)
     for path in paths:
-        groups[_run_of(path)].append(path)
+        groups[run_of(path)].append(path)
     for group in groups.values():
         runs = _split_runs(_load_all(group, out))
         out.skipped["CSV files not joined, because their times are those of another run"] += sum(
