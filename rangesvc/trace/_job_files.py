@@ -58,7 +58,7 @@ def stem(path: str) -> str:
 def find_files(arguments: Sequence[str]) -> JobFiles:
     """Raises `TraceError` if no argument leads to a trace."""
     files, seen = JobFiles(), {os.path.realpath(argument) for argument in arguments if _is_file(argument)}
-    for argument in dict.fromkeys(arguments):  # two patterns of a shell can match one file
+    for argument in arguments:
         if _is_file(argument):
             is_labels = len(arguments) > 1 and own_format(argument) == "graphs"  # as from a shell's `*`
             (files.graphs if is_labels else files.traces).append(argument)

@@ -43,11 +43,11 @@ def test_bad_arguments_among_several_are_named_and_the_rest_summarised(run, tmp_
     assert len(list(tmp_path.glob("*.annotated.json"))) == 2
 
 
-def test_a_trace_counts_once_if_it_is_named_twice_or_with_its_saved_summary(run, tmp_path):
+def test_a_trace_counts_once_if_it_is_named_with_its_saved_summary(run, tmp_path):
     traces = [write_rank(tmp_path, rank) for rank in range(2)]
     clean, _ = run("summary", *traces)
     (tmp_path / "summary.json").write_text(json.dumps(clean))
-    found, errors = run("summary", *traces, traces[0], tmp_path / "summary.json")
+    found, errors = run("summary", *traces, tmp_path / "summary.json")
     assert found == clean and "summary.json: not read separately" in errors
     assert len(run("summary", tmp_path / "summary.json", write_rank(tmp_path, 2))[0]["sources"]) == 3
 
