@@ -15,7 +15,7 @@ from benchmarks.harness import in_child, print_table
 
 SPEEDUP = 50
 TOLERANCE = 5
-REAL_SECONDS, EXPERIMENT_SECONDS = 2, 7
+REAL_SECONDS, EXPERIMENT_SECONDS = 2, 9
 
 
 def _sleep(ms):
@@ -39,15 +39,15 @@ def _forever(function):
 
 def pipeline(work):
     batches = queue.Queue(2)
-    _forever(lambda: batches.put(work("load", 12)))
-    return lambda: (batches.get(), work("train", 8))
+    _forever(lambda: batches.put(work("load", 48)))
+    return lambda: (batches.get(), work("train", 32))
 
 
 def branches(work, how=_sleep):
     pool = ThreadPoolExecutor(2)
 
     def step():
-        for future in [pool.submit(work, "long", 12, how), pool.submit(work, "short", 9, how)]:
+        for future in [pool.submit(work, "long", 48, how), pool.submit(work, "short", 36, how)]:
             future.result()
 
     return step
@@ -61,9 +61,9 @@ def contended_lock(work):
     lock, done = threading.Lock(), queue.Queue(4)
 
     def worker():
-        work("outside", 6)
+        work("outside", 24)
         with lock:
-            work("locked", 6)
+            work("locked", 24)
         done.put(None)
 
     for _ in range(3):
@@ -79,7 +79,7 @@ def run(program, seconds, shortened=None):
             how(ms * (1 - SPEEDUP / 100) if name == shortened else ms)
 
     step = getattr(sys.modules[__name__], program)(work)
-    for _ in range(10):
+    for _ in range(5):
         step()
     start, steps = time.perf_counter(), 0
     while time.perf_counter() - start < seconds:

@@ -25,14 +25,14 @@ class Lock:
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
         if not blocking:
             return self._lock.acquire(blocking, timeout)
-        _runtime.checkpoint()
+        _runtime.pay()
         return self._lock.acquire(False) or _runtime.wait(
             lambda: self._releaser_delay if self._lock.acquire(True, timeout) else None
         )
 
     def release(self) -> None:
         try:
-            self._releaser_delay = _runtime.checkpoint()
+            self._releaser_delay = _runtime.pay()
         finally:
             self._lock.release()
 

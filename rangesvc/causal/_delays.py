@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from rangesvc.causal._clock import Clock
 
-_NEGLIGIBLE_NS = 20_000
+# A debt this small is carried: virtual time stays exact, and a shorter sleep would mostly be overhead.
+_NEGLIGIBLE_NS = 250_000
 _LONGEST_NAP_NS = 10_000_000
 # A thread in the range may be polling for one that we hold up, so no pause can be endless.
 _MOST_CATCHING_UP = 20
@@ -51,12 +52,17 @@ class Delays:
 
     def choose(self, name: str | None, speedup: float) -> None:
         """Start afresh: a thread that was blocked where we could not see it owes nothing for the past."""
-        self._forgiven = self._owed_now()
+        self._forgiven = self._owed = self._owed_now()
         self._sped_up = {}
         self._chosen, self._speedup = name, speedup
 
     def now(self, thread: ThreadTime) -> float:
         return self.clock.now() - thread.delay
+
+    def is_square(self, thread: ThreadTime) -> bool:
+        """Whether the thread neither gains delay nor owes any, so that settling can wait."""
+        owed = self._owed_now() if self._sped_up else self._owed
+        return thread not in self._sped_up and owed - thread.delay <= _NEGLIGIBLE_NS
 
     def settle(self, thread: ThreadTime) -> None:
         """Account for the time since `resume`, and sleep off what is owed. `resume` must follow."""
@@ -84,7 +90,8 @@ class Delays:
 
     def wake(self, thread: ThreadTime, waited: int, waker_delay: float) -> None:
         """Its waker has slept already, so a thread that waited for it does not pay again."""
-        thread.delay = max(thread.delay, min(thread.delay + waited, waker_delay))
+        if waker_delay >= thread.delay - _NEGLIGIBLE_NS:  # else the waker had finished long before
+            thread.delay = min(thread.delay + waited, waker_delay)
 
     def time_out(self, thread: ThreadTime, waited: int) -> None:
         """A wait that nobody ended is the thread's own time, like a sleep."""

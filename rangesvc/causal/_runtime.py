@@ -60,6 +60,11 @@ class Runtime(ActivityAnnotator):
         finally:
             local.is_busy = False
 
+    def pay(self) -> float:
+        """A checkpoint that changes nothing. Locks call this often, so it is quick when nothing is owed."""
+        thread = self._local.time
+        return thread.delay if thread and self._delays.is_square(thread) else self.checkpoint()
+
     def wait(self, block: Callable[[], float | None]) -> bool:
         """`block` returns the delay of the thread that ended the wait, or None if the time ran out."""
         waker_delay: list[float | None] = []
