@@ -22,6 +22,8 @@ _COMMANDS = {
     "annotate": "Write a copy of a trace whose GPU events carry their ranges.",
     "report": "Write one HTML file that shows a whole job.",
     "diff": "Compare two runs range by range, and fail if one got slower.",
+    "advise": "Find what to capture as a CUDA or HIP graph, and what that would save.",
+    "causal": "Find out by experiment what speeding up each range would gain.",
 }
 
 # Traces become millions of small objects and no cycles, which the collector would search again and again.

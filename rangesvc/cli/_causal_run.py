@@ -1,0 +1,129 @@
+"""`rangesvc causal run`: runs a program with experiments, and prints the curves so far."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from rangesvc._settings import from_environment
+from rangesvc.causal._coz_reader import HEAD_BYTES, decode, is_coz, read_coz
+from rangesvc.causal._curves import build_curves, sort_curves
+from rangesvc.causal._experiments import LEAST_VISITS, Plan
+from rangesvc.causal._trials import ProfileError, Trial
+from rangesvc.cli._causal_show import parse_speedups
+from rangesvc.cli._causal_text import print_curves
+from rangesvc.cli._checks import active_filters, silencers
+from rangesvc.cli._child import end_like_child, run_child
+from rangesvc.cli._console import UsageError, tell
+
+_LONGEST_SECONDS = 86_400
+# The baseline and two speedups: with fewer, a curve has no shape.
+_LEAST_POINTS = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- COMMAND [ARGUMENT ...]"
+    add = parser.add_argument
+    add("-o", "--output", default="profile.coz", metavar="FILE", help="the file to add to (profile.coz)")
+    add("--ranges", default="", metavar="GLOBS", help="the ranges to try, with commas (all but `step`)")
+    add(
+        "--speedups",
+        default="10,20,30,40,50,60,70,80,90,100",
+        metavar="LIST",
+        help="the percentages to try, with commas (10 to 100 by 10)",
+    )
+    add("--duration", type=float, default=0.5, metavar="SECONDS", help="an experiment's least length (0.5)")
+    add("--seed", type=int, metavar="N", help="makes the choice of experiments repeatable")
+    add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program to run")
+
+
+def execute(options: argparse.Namespace) -> int:
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command:
+        raise UsageError("causal run needs a command, as in: rangesvc causal run -- python train.py")
+    plan = _plan(options)
+    output = Path(plan.output)
+    _check_writable(output)
+    earlier = len(_read_trials(output))
+    code = run_child(command, {**os.environ, "RANGE_CAUSAL_PLAN": json.dumps(asdict(plan))})
+    try:  # whatever happens here, the exit code is the program's
+        _report(plan, _read_trials(output), earlier)
+        sys.stdout.flush()
+    except ProfileError as error:
+        tell(str(error))
+    except OSError:  # the reader has gone, and Python flushes again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return end_like_child(code)
+
+
+def _plan(options: argparse.Namespace) -> Plan:
+    speedups = [speedup for speedup in parse_speedups([options.speedups]) if speedup]
+    if not speedups:
+        raise UsageError("--speedups needs a percentage above 0; the baseline always runs")
+    if not 0 < options.duration <= _LONGEST_SECONDS:
+        raise UsageError(f"--duration must be above 0 and at most {_LONGEST_SECONDS:,} seconds")
+    return Plan(
+        output=os.path.abspath(os.path.expanduser(options.output)),  # the program may change folder
+        ranges=[glob.strip() for glob in options.ranges.split(",") if glob.strip()],
+        speedups=speedups,
+        duration_ns=round(options.duration * 1e9),
+        seed=options.seed,
+    )
+
+
+def _check_writable(output: Path) -> None:
+    if output.suffix == ".gz":
+        raise UsageError(f"{output}: experiments are added as plain text; name a .coz file with -o")
+    if output.exists() and not output.is_file():
+        raise UsageError(f"{output}: not a regular file; name a .coz file with -o")
+    try:
+        with output.open("ab") if output.exists() else TemporaryFile(dir=os.path.realpath(output.parent)):
+            pass
+    except OSError as error:
+        raise UsageError(f"{output}: cannot be written: {error.strerror}") from None
+
+
+def _read_trials(output: Path) -> list[Trial]:
+    try:
+        with output.open("rb") as file:
+            head = file.read(HEAD_BYTES)
+            if not is_coz(decode(head)):
+                raise ProfileError(f"{output}: not a .coz file, so nothing is added; name another with -o")
+            return read_coz(decode(head + file.read()), str(output)).trials
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise ProfileError(f"{output}: {error.strerror}") from None
+
+
+def _report(plan: Plan, trials: list[Trial], earlier: int) -> None:
+    curves = sort_curves(build_curves(trials), "impact")
+    print_curves(curves)
+    sys.stdout.flush()
+    if len(trials) <= earlier:
+        tell(f"this run made no experiment, so it gives no curve. {_likely_causes(plan)}.")
+        return
+    tell(f"experiments in {plan.output}: {len(trials):,}, with {len(trials) - earlier:,} from this run")
+    least = min(_LEAST_POINTS, 1 + len(plan.speedups))
+    if short := sum(len(curve.points) < least for curve in curves):
+        tell(
+            f"the run was too short to give a curve for {short:,} of {len(curves):,}: each needs a baseline "
+            "and more speedups. Runs add up, so run again, or narrow --ranges and --speedups."
+        )
+
+
+def _likely_causes(plan: Plan) -> str:
+    if reasons := silencers(from_environment()[0]):
+        return reasons[0]
+    ranges = f"no range that matches --ranges {','.join(plan.ranges)}" if plan.ranges else "no ranges"
+    filters = "".join(f" ({setting} may hide them)" for setting in active_filters()[:1])
+    return (
+        f"It was too short (the first experiment needs over {2 * plan.duration_ns / 1e9:g} s and "
+        f"{2 * LEAST_VISITS} steps), or had no progress point "
+        f"(rangesvc.steps or rangesvc.progress), or had {ranges}{filters}. Runs add up in {plan.output}"
+    )

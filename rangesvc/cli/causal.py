@@ -1,0 +1,28 @@
+"""`rangesvc causal`: what speeding up each range would gain."""
+
+from __future__ import annotations
+
+import argparse
+
+from rangesvc.causal._trials import ProfileError
+from rangesvc.cli import _causal_run, _causal_show
+from rangesvc.cli._console import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    for name, module, purpose in (
+        ("run", _causal_run, "Run a program with experiments, and add them to a .coz file."),
+        ("show", _causal_show, "Print or plot the curves of rangesvc, Coz, rocprof-sys or omnitrace."),
+    ):
+        action = actions.add_parser(name, help=purpose, description=purpose)
+        module.add_arguments(action)
+        action.set_defaults(action=module.execute)
+
+
+def execute(options: argparse.Namespace) -> int:
+    try:
+        code: int = options.action(options)
+    except ProfileError as error:
+        raise UsageError(str(error)) from None
+    return code
