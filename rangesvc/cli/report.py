@@ -7,11 +7,21 @@ import os
 from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rangesvc.cli._console import UsageError, printable
 from rangesvc.cli._output import atomic_writer, check_output
-from rangesvc.cli._traces import add_job_options, load_summary
+from rangesvc.cli._traces import add_job_options, load_summary, show_progress
+from rangesvc.cli.advise import add_blacklist_option
+from rangesvc.trace._advice import VERDICTS, advise
+from rangesvc.trace._job import Reader
+from rangesvc.trace._job_files import find_files, own_format
+from rangesvc.trace._summarise import json_name
 from rangesvc.trace._summary import TOP_KERNELS, Summary
+from rangesvc.trace._timeline import TraceError
+
+if TYPE_CHECKING:
+    from rangesvc.report._page import Section
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", default="report.html", metavar="OUT", help="default: report.html")
     add("--title", help="the page's heading (default: the first TRACE)")
     add_job_options(parser)
+    add_blacklist_option(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -33,11 +44,34 @@ def execute(options: argparse.Namespace) -> int:
         with atomic_writer(output) as write:  # first, so that a bad folder is refused before the long read
             summary = load_summary(options.traces, options, TOP_KERNELS)
             _protect(_files_read(summary, options.graphs or ""), output)
-            write(render_report(summary, options.title or _title(options.traces)))
+            write(render_report(summary, options.title or _title(options.traces), _advice(summary, options)))
     except OSError as error:
         raise UsageError(f"{output}: cannot be written: {error.strerror or error}") from error
     print(printable(str(output)))
     return 0
+
+
+def _advice(summary: Summary, options: argparse.Namespace) -> list[Section]:
+    """Advice on the lowest rank that has a trace. A saved summary keeps no launches, so it gives none."""
+    from rangesvc.report._advice import advice_section
+
+    given = {json_name(path): path for path in find_files(options.traces).traces}
+    sources = [
+        each for each in summary.sources if each.path in given and own_format(given[each.path]) != "summary"
+    ]
+    if not sources:
+        return [advice_section(None, "Advice needs a trace: a saved summary keeps no launches.")]
+    if not summary.gpu.events:
+        return [advice_section(None, VERDICTS["no_kernels"])]
+    source = min(sources, key=lambda each: each.job_rank)
+    try:
+        with show_progress("advising on", source.path) as progress:
+            attribution = Reader(modules=options.modules).attribute(given[source.path], progress)
+        advice = advise(attribution, options.blacklist)
+    except TraceError as error:  # with --scheduler, only the workers may be able to read it
+        return [advice_section(None, f"No advice: {error}")]
+    rank = f"rank {source.job_rank} alone, " * (len(summary.sources) > 1)
+    return [advice_section(advice, f"From {rank}{source.path}.")]
 
 
 def _files_read(summary: Summary, graphs: str) -> list[str]:

@@ -1,0 +1,78 @@
+"""`rangesvc advise`: what to capture as a CUDA or HIP graph, and what that would save."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+import msgspec
+
+from rangesvc.cli._advice_text import BLOCKER_HEADINGS, STRETCH_HEADINGS, blocker_rows, headline, stretch_rows
+from rangesvc.cli._console import UsageError, printable, tell
+from rangesvc.cli._traces import at_least, find_traces, load_attribution
+from rangesvc.trace._advice import Advice, advise
+from rangesvc.trace._advice_step import matches
+from rangesvc.trace._job import Reader
+from rangesvc.trace._job_files import own_format
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("trace", metavar="TRACE", help="a trace of a few eager steps, with CPU and GPU activity")
+    add_blacklist_option(parser)
+    add("--modules", action="store_true", help="count nn.Module events as ranges")
+    add("--top", type=at_least(1), default=10, metavar="N", help="show N rows of each table (default: 10)")
+    add("--json", action="store_true", help="print JSON alone, with every row")
+
+
+def add_blacklist_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--blacklist",
+        type=lambda text: [glob.strip() for glob in text.split(",") if glob.strip()],
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="operators or ranges that must stay out of a graph (globs)",
+    )
+
+
+def execute(options: argparse.Namespace) -> int:
+    traces = find_traces([options.trace]).traces
+    if len(traces) > 1:
+        raise UsageError(f"{options.trace}: holds {len(traces):,} traces; name one, such as {traces[0]}")
+    if own_format(traces[0]) == "summary":
+        raise UsageError(f"{traces[0]}: a saved summary has no launches; give the trace that it came from")
+    attribution = load_attribution(traces[0], Reader(modules=options.modules))
+    for glob in options.blacklist:
+        if not any(matches(name, glob) for name in attribution.timeline.names):
+            tell(f"--blacklist {glob}: no operator or range has such a name")
+    advice = advise(attribution, options.blacklist)
+    if options.json:
+        sys.stdout.buffer.write(msgspec.json.encode(advice) + b"\n")
+    else:
+        _print(advice, options.top)
+    return 0
+
+
+def _print(advice: Advice, top: int) -> None:
+    print(*headline(advice), sep="\n")
+    stretches = [(*row[1:-1], row[0], f"ended by: {row[-1]}") for row in stretch_rows(advice)]
+    _print_table((*STRETCH_HEADINGS[1:-1], STRETCH_HEADINGS[0]), stretches, top)
+    blockers = [(*row[1:], row[0]) for row in blocker_rows(advice)]
+    _print_table((*BLOCKER_HEADINGS[1:], BLOCKER_HEADINGS[0]), blockers, top)
+
+
+def _print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], top: int) -> None:
+    """Figures come first, so that names need not be cut. Cells past the last heading go on further lines."""
+    if not rows:
+        return
+    shown = [headings, *rows[:top]]
+    widths = [max(len(row[column]) for row in shown) for column in range(len(headings) - 1)]
+    print()
+    for row in shown:
+        figures = "  ".join(map(str.rjust, row, widths))
+        for text in row[len(widths) :]:
+            print(f"{figures}  {printable(text)}")
+            figures = " " * len(figures)
+    if len(rows) > top:
+        print(f"and {len(rows) - top:,} more (see --top)")

@@ -1,0 +1,21 @@
+"""The report's advice on graphs."""
+
+from __future__ import annotations
+
+from html import escape
+
+from rangesvc.cli._advice_text import BLOCKER_HEADINGS, STRETCH_HEADINGS, blocker_rows, headline, stretch_rows
+from rangesvc.report._page import Section, note, table
+from rangesvc.trace._advice import Advice
+
+
+def advice_section(advice: Advice | None, origin: str) -> Section:
+    """`origin` says which trace the advice is from, or why there is none."""
+    parts = []
+    if advice is not None:
+        parts = [
+            f"<p>{escape(' '.join(headline(advice)))}</p>",
+            table("Stretches that a graph could capture", STRETCH_HEADINGS, stretch_rows(advice)),
+            table("What stands in the way", BLOCKER_HEADINGS, blocker_rows(advice)),
+        ]
+    return Section("advice", "Graph advice", "".join(parts) + note(origin))
