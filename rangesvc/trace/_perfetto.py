@@ -46,6 +46,18 @@ def seen_column(values: list[Any]) -> Column:
     )
 
 
+def all_nest(start: Column, end: Column) -> bool:
+    """Whether `dropped` would find nothing among these sorted slices. This is far quicker to learn."""
+    start, end = start[end > start], end[end > start]
+    count, index = len(start), np.arange(len(start))
+    depth = index - np.searchsorted(np.sort(end), start, side="right")
+    # Up to the first slice that sticks out, a parent is the latest slice one level up.
+    keys = np.sort(depth * count + index)
+    nested = keys[keys >= count]
+    parents = keys[np.searchsorted(keys, nested - count) - 1]
+    return bool((end[nested % count] <= end[parents % count]).all())
+
+
 def dropped(entries: Iterable[Entry], yielding: Container[int] = ()) -> list[Entry]:
     """Of one track's sorted slices, those that Perfetto drops.
 
