@@ -1,17 +1,24 @@
 """Annotate Python once, and see the ranges in whichever profiler is attached."""
 
 from rangesvc._annotator import ActivityAnnotator
-from rangesvc._core import (
-    annotate,
-    counter,
-    end_range,
-    mark,
-    pop_range,
-    push_range,
-    start,
-    start_range,
-    stop,
-)
+
+try:
+    from rangesvc._core import (
+        annotate,
+        counter,
+        end_range,
+        mark,
+        pop_range,
+        push_range,
+        start,
+        start_range,
+        stop,
+    )
+except ImportError as error:
+    raise ImportError(
+        f"{__path__[0]} has no C core built for this Python. A checkout in the current folder hides an "
+        "installed copy: run from another folder, or build it here with `pip install -e .`"
+    ) from error
 from rangesvc._service import attach_to_torch as _attach_to_torch
 from rangesvc._service import configure, status
 from rangesvc._steps import progress, step, steps

@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import venv
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -77,6 +78,17 @@ def test_an_installed_copy_records_a_range_outside_the_checkout(origin, source, 
     assert Path(output.splitlines()[0]).is_relative_to(env)
     events = json.loads((tmp_path / "out.json").read_text())
     assert "installed range" in [event.get("name") for event in events]
+
+
+def test_a_checkout_that_was_never_built_says_what_to_do(source):
+    command = (sys.executable, "-S", "-c", "import rangesvc")
+    result = subprocess.run(command, cwd=source, capture_output=True, text=True)
+    assert "pip install -e ." in result.stderr.splitlines()[-1]
+
+
+def test_the_command_prints_the_installed_version(tmp_path):
+    output = run(sys.executable, "-m", "rangesvc", "--version", cwd=tmp_path)
+    assert output == f"rangesvc {version('rangesvc')}\n"
 
 
 def test_the_wheel_holds_no_top_level_name_but_rangesvc(wheel_files):

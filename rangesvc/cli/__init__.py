@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from rangesvc import __version__
 from rangesvc.cli._console import UsageError, printable, tell
 
 # Each is a module of this package with `add_arguments(parser)` and `execute(options) -> int`.
@@ -37,6 +38,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="rangesvc", description="Annotate Python once; see the ranges in any profiler.")
+    parser.add_argument("--version", action="version", version=f"rangesvc {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, purpose in _COMMANDS.items():
         subparser = commands.add_parser(name, help=purpose, description=purpose)
