@@ -8,14 +8,19 @@ from rangesvc.cli._console import format_duration
 from rangesvc.trace._advice import VERDICTS, Advice
 
 STRETCH_HEADINGS = ("Ranges", "Launches", "Now", "Predicted", "Saving", "Ended by")
-BLOCKER_HEADINGS = ("Blocker", "Times", "Further gain if removed")
+BLOCKER_HEADINGS = ("Blocker", "Times", "Gain if removed")
+STRETCH_LEGEND = (
+    "Now and Predicted last until the stretch's GPU work ends. Saving is what the whole step gains, "
+    "which differs because the host and the GPU run side by side."
+)
 _MOST_RANGES = 6
 
 
 def headline(advice: Advice) -> list[str]:
     lines = []
     if advice.step is not None:
-        busy = f", with the GPU busy for {format_duration(advice.gpu_busy_ns)}" * bool(advice.gpu_busy_ns)
+        is_known = advice.gpu_busy_ns > 0 and advice.verdict not in ("missing_kernels", "hidden_work")
+        busy = f", with the GPU busy for {format_duration(advice.gpu_busy_ns)}" * is_known
         lines.append(f"A typical step (number {advice.step}) takes {format_duration(advice.step_ns)}{busy}.")
     if saving := advice.step_ns - advice.predicted_step_ns:
         lines.append(
@@ -24,7 +29,9 @@ def headline(advice: Advice) -> list[str]:
         )
         return [*lines, advice.note]
     lines.append(f"No saving is promised. {advice.note}")
-    return lines + [VERDICTS["capture"]] * any(blocker.gain_ns for blocker in advice.blockers)
+    if any(blocker.gain_ns for blocker in advice.blockers):
+        lines.append(f"Removing a blocker would give one. {VERDICTS['capture']}")
+    return lines
 
 
 def stretch_rows(advice: Advice) -> list[tuple[str, ...]]:
@@ -55,4 +62,6 @@ def _ranges(paths: list[tuple[str, ...]]) -> str:
     shared = [level[0] for level in takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))]
     below = list(dict.fromkeys(path[len(shared)] for path in paths if len(path) > len(shared)))
     more = f" and {len(below) - _MOST_RANGES:,} more" * (len(below) > _MOST_RANGES)
-    return ": ".join(filter(None, ("/".join(shared), ", ".join(below[:_MOST_RANGES]) + more))) or "(no range)"
+    joint = ", including " if tuple(shared) in paths else ": "
+    texts = ("/".join(shared), ", ".join(below[:_MOST_RANGES]) + more)
+    return joint.join(filter(None, texts)) or "(no range)"

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import shutil
 import sys
+import textwrap
 
 import msgspec
 
-from rangesvc.cli._advice_text import BLOCKER_HEADINGS, STRETCH_HEADINGS, blocker_rows, headline, stretch_rows
+from rangesvc.cli._advice_text import (
+    BLOCKER_HEADINGS,
+    STRETCH_HEADINGS,
+    STRETCH_LEGEND,
+    blocker_rows,
+    headline,
+    stretch_rows,
+)
 from rangesvc.cli._console import UsageError, printable, tell
 from rangesvc.cli._traces import at_least, find_traces, load_attribution
 from rangesvc.trace._advice import Advice, advise
@@ -55,9 +64,13 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _print(advice: Advice, top: int) -> None:
-    print(*headline(advice), sep="\n")
+    for line in headline(advice):
+        _print_wrapped(printable(line))
     stretches = [(*row[1:-1], row[0], f"ended by: {row[-1]}") for row in stretch_rows(advice)]
     _print_table((*STRETCH_HEADINGS[1:-1], STRETCH_HEADINGS[0]), stretches, top)
+    if stretches:
+        print()
+        _print_wrapped(STRETCH_LEGEND)
     blockers = [(*row[1:], row[0]) for row in blocker_rows(advice)]
     _print_table((*BLOCKER_HEADINGS[1:], BLOCKER_HEADINGS[0]), blockers, top)
 
@@ -71,8 +84,16 @@ def _print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], top: in
     print()
     for row in shown:
         figures = "  ".join(map(str.rjust, row, widths))
+        lead = f"{figures}  "
         for text in row[len(widths) :]:
-            print(f"{figures}  {printable(text)}")
-            figures = " " * len(figures)
+            _print_wrapped(printable(text), lead)
+            lead = " " * (widths[0] + 2)
     if len(rows) > top:
         print(f"and {len(rows) - top:,} more (see --top)")
+
+
+def _print_wrapped(text: str, lead: str = "") -> None:
+    """Lines in a pipe stay whole, and so do names."""
+    width = shutil.get_terminal_size((sys.maxsize, 0)).columns - len(lead)
+    lines = textwrap.wrap(text, max(width, 1), break_long_words=False, break_on_hyphens=False)
+    print(lead + ("\n" + " " * len(lead)).join(lines))

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from html import escape
 
-from rangesvc.cli._advice_text import BLOCKER_HEADINGS, STRETCH_HEADINGS, blocker_rows, headline, stretch_rows
+from rangesvc.cli._advice_text import (
+    BLOCKER_HEADINGS,
+    STRETCH_HEADINGS,
+    STRETCH_LEGEND,
+    blocker_rows,
+    headline,
+    stretch_rows,
+)
 from rangesvc.report._page import Section, note, table
 from rangesvc.trace._advice import Advice
 
@@ -16,6 +23,7 @@ def advice_section(advice: Advice | None, origin: str) -> Section:
         parts = [
             f"<p>{escape(' '.join(headline(advice)))}</p>",
             table("Stretches that a graph could capture", STRETCH_HEADINGS, stretch_rows(advice)),
+            note(STRETCH_LEGEND) * bool(advice.stretches),
             table("What stands in the way", BLOCKER_HEADINGS, blocker_rows(advice)),
         ]
     return Section("advice", "Graph advice", "".join(parts) + note(origin))

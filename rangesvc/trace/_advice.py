@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import median_low
 from typing import Literal
 
@@ -11,8 +11,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from rangesvc.trace._advice_blockers import GRAPH_LAUNCH, KERNEL_LAUNCH, named
+from rangesvc.trace._advice_loop import with_optimizer_steps
 from rangesvc.trace._advice_model import StepModel
-from rangesvc.trace._advice_step import model_step
+from rangesvc.trace._advice_step import model_step, stalls_by_step
 from rangesvc.trace._attribution import Attribution
 from rangesvc.trace._flags import Mask, WrongRecords
 from rangesvc.trace._intervals import covers, rows_by_value, union_by_group
@@ -27,7 +28,14 @@ VERDICTS = {
     "replayed": "The work is already replayed as graphs.",
     "no_kernels": "The trace has no kernels, or none launched in a step. Record both CPU and GPU activity.",
     "missing_kernels": "Steps have launches whose kernels the trace lacks, so their GPU time is unknown.",
-    "no_steps": "The trace has no whole steps. Loop over rangesvc.steps(), or call the profiler's step().",
+    "hidden_work": (
+        "The GPU shows nothing for long spells while work is queued, so it runs something that the trace "
+        "lacks, such as dropped kernels or another process."
+    ),
+    "no_steps": (
+        "The trace has no whole steps. Loop over rangesvc.steps(), or give torch.profiler a schedule and "
+        "call its step()."
+    ),
     "other_runtime": "The kernels were not launched through CUDA or HIP, so what blocks capture is unknown.",
     "no_gain": "No stretch that a graph could capture would shorten the step.",
 }
@@ -74,6 +82,14 @@ class Advice(Struct, kw_only=True):
 
 
 def advise(attribution: Attribution, blacklist: Sequence[str] = ()) -> Advice:
+    if len(attribution.steps) or not (found := with_optimizer_steps(attribution)):
+        return _advise(attribution, blacklist)
+    advice = _advise(found, blacklist)
+    advice.note += " The trace marks no steps, so each runs from one step of the optimizer to the next."
+    return advice
+
+
+def _advise(attribution: Attribution, blacklist: Sequence[str]) -> Advice:
     timeline, rows = attribution.timeline, attribution.steps
     wrong = WrongRecords(timeline)
     trusted = ~(wrong.zero_start | wrong.overlong)
@@ -107,14 +123,25 @@ def advise(attribution: Attribution, blacklist: Sequence[str] = ()) -> Advice:
         ]
         nearest = sorted(peers, key=lambda at: abs(at - typical))[1 : _MOST_COMPARED_STEPS + 1]
         model = model_step(attribution, int(rows[typical]), rows[nearest], blacklist)
+        stalled = int(stalls_by_step(timeline, work_step, trusted, len(steps))[peers].min())
         if nearest:
             period = steps[typical].cpu_ns + _backlog_growth(attribution, rows[peers], trusted)
         else:
             period = advice.step_ns - model.overhang_ns()
-        _predict(advice, attribution, model, min(period, advice.step_ns))
-        if advice.stretches and not nearest:
-            advice.note += " With only one whole step, kernels that change between steps cannot be seen."
+            stalled *= stalled > advice.gpu_busy_ns  # in one step, a lesser stall may be chance
+        _predict(advice, attribution, model, min(period, advice.step_ns), stalled)
+        if advice.stretches:
+            advice.note = " ".join([advice.note, *_caveats(advice, model, bool(nearest))])
     return advice
+
+
+def _caveats(advice: Advice, model: StepModel, is_compared: bool) -> Iterator[str]:
+    if not is_compared:
+        yield "With only one whole step, kernels that change between steps cannot be seen."
+    if 2 * model.longest_launch_ns > advice.step_ns - advice.predicted_step_ns > 0:
+        yield "Most of the saving is one slow launch, as in warm-up: record later steps."
+    if model.other_waits:
+        yield f"Other steps also wait at {', '.join(model.other_waits)}, which must stay out of a graph."
 
 
 def _advice(verdict: str) -> Advice:
@@ -157,11 +184,18 @@ def _backlog_growth(attribution: Attribution, steps: Column, trusted: Mask) -> i
     return max(int(median_low(np.diff(lags).tolist())), 0)
 
 
-def _predict(advice: Advice, attribution: Attribution, model: StepModel, period_ns: int) -> None:
+def _predict(
+    advice: Advice, attribution: Attribution, model: StepModel, period_ns: int, stalled: int
+) -> None:
+    """`stalled` is the time that the GPU loses in every step with work queued, which no launch explains."""
     floor = max(advice.gpu_busy_ns, sum(part.gpu_ns for part in model.parts))
     if 100 * floor >= _GPU_BOUND_PERCENT * advice.step_ns:
         advice.verdict, advice.note = "gpu_bound", VERDICTS["gpu_bound"]
         return
+    if 100 * stalled >= (100 - _GPU_BOUND_PERCENT) * advice.step_ns:
+        advice.verdict, advice.note = "hidden_work", VERDICTS["hidden_work"]
+        return
+    floor += stalled
     # Time that the model cannot explain is not counted as saved.
     eager = model.eager_ns()
     now = min(eager, advice.step_ns)

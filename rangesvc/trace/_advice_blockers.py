@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from difflib import SequenceMatcher
 
@@ -78,8 +79,16 @@ def telling_operators(timeline: Timeline) -> Column:
 
 def changed(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> set[int]:
     """Our positions that differ from theirs. Where they have more in mid-step, the one that follows."""
-    if len(ours) == len(theirs):
-        return {at for at, (one, other) in enumerate(zip(ours, theirs, strict=True)) if one != other}
+    if len(ours) != len(theirs):
+        return _changed_when_aligned(ours, theirs)
+    in_place = {at for at, (one, other) in enumerate(zip(ours, theirs, strict=True)) if one != other}
+    # Aligning is slow, and only helps if most of them have merely moved.
+    if len(in_place) <= 2 * sum((Counter(ours) - Counter(theirs)).values()):
+        return in_place
+    return min(in_place, _changed_when_aligned(ours, theirs), key=len)
+
+
+def _changed_when_aligned(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> set[int]:
     head = _shared_length(ours, theirs)
     tail = _shared_length(ours[head:][::-1], theirs[head:][::-1])
     left, right = ours[head : len(ours) - tail], theirs[head : len(theirs) - tail]

@@ -90,6 +90,10 @@ class StepModel:
     #: Host time after the last part.
     tail_ns: int
     launch_ns: int
+    #: The slowest launch call in a stretch.
+    longest_launch_ns: int
+    #: Operators that wait for the GPU in other steps only.
+    other_waits: list[str]
 
     def is_stretch(self, part: Part) -> bool:
         return part.cause is None and len(part.launches) >= _FEWEST_LAUNCHES

@@ -14,7 +14,8 @@ from rangesvc.trace import _advice_blockers as blockers
 from rangesvc.trace._advice_details import read_details
 from rangesvc.trace._advice_model import WAIT, Cause, Delay, Part, StepModel, in_turn, join, queue
 from rangesvc.trace._attribution import Attribution
-from rangesvc.trace._intervals import rows_by_value
+from rangesvc.trace._flags import Mask
+from rangesvc.trace._intervals import gather, rows_by_value, sum_by_group
 from rangesvc.trace._timeline import NONE, Column, Timeline, WorkKind
 
 
@@ -40,15 +41,19 @@ class _Cutter:
         slices, calls, work = timeline.slices, timeline.calls, timeline.work
         self._start, self._end = int(slices.start[step]), int(slices.end[step])
         self._thread = int(slices.thread[step])
-        threads = [self._thread, *(at for at, thread in enumerate(timeline.threads) if thread.autograd)]
+        threads = _launching_threads(attribution, step)
         is_ours = np.isin(calls.thread, threads)
         self._calls = np.flatnonzero(is_ours & (attribution.call_step == step))
+        self._other_calls = np.flatnonzero(is_ours & np.isin(attribution.call_step, others))
         self._slices = np.flatnonzero(np.isin(slices.thread, threads) & (attribution.slice_step == step))
         self._operator = blockers.telling_operators(timeline)
 
         rows = np.flatnonzero(np.isin(attribution.work_step, [step, *others]))
         rows = rows[is_ours[work.launch[rows]]]
-        rows = rows[np.lexsort((work.start[rows], work.launch[rows], calls.start[work.launch[rows]]))]
+        # The threads that feed different GPUs interleave by chance, so steps are compared GPU by GPU.
+        gpus = np.unique([f"{each.pid} {each.device}" for each in timeline.streams], return_inverse=True)[1]
+        launch = work.launch[rows]
+        rows = rows[np.lexsort((work.start[rows], launch, calls.start[launch], gpus[work.stream[rows]]))]
         by_step = {each: rows[at] for each, at in rows_by_value(attribution.work_step[rows])}
         own = by_step.pop(step, rows[:0])
         wanted = set(map(self._operator_key, work.launch[rows].tolist()))
@@ -67,7 +72,20 @@ class _Cutter:
         for cause, group in groupby(parts, lambda part: part.cause):
             run = list(group)
             joined += run if cause else [join(run)]
-        return StepModel(joined, max(self._end - now, 0), self._launch_ns())
+        calls, free = self._timeline.calls, [at for part in joined if not part.cause for at in part.launches]
+        longest = int((calls.end[free] - calls.start[free]).max(initial=0))
+        return StepModel(joined, max(self._end - now, 0), self._launch_ns(), longest, self._other_waits())
+
+    def _other_waits(self) -> list[str]:
+        """What synchronises in the other steps but not in this one, such as logging every tenth."""
+        timeline, calls = self._timeline, self._timeline.calls
+        waits = blockers.named(
+            timeline, calls.name, lambda name: blockers.call_reason(name, ()) in blockers.WAITING
+        )
+        names = gather(timeline.slices.name, self._operator, NONE)
+        names = np.where(names == NONE, calls.name, names)
+        own, others = (names[rows[waits[rows]]] for rows in (self._calls, self._other_calls))
+        return [timeline.names[name] for name in np.setdiff1d(others, own).tolist()]
 
     def _launch_ns(self) -> int:
         """What the trace's own graph launches cost, or else its other launches."""
@@ -165,6 +183,19 @@ def matches(name: str, glob: str) -> bool:
     return name == glob or fnmatchcase(name, glob)
 
 
+def _launching_threads(attribution: Attribution, step: int) -> list[int]:
+    """The step's thread, autograd's, and any that feeds their streams, since capture takes a whole stream."""
+    timeline, work = attribution.timeline, attribution.timeline.work
+    own = [
+        int(timeline.slices.thread[step]),
+        *(at for at, each in enumerate(timeline.threads) if each.autograd),
+    ]
+    rows = np.flatnonzero(np.isin(attribution.work_step, attribution.steps) & (work.kind == WorkKind.KERNEL))
+    thread, stream = timeline.calls.thread[work.launch[rows]], work.stream[rows]
+    streams = stream[np.isin(thread, own)]
+    return [*own, *np.unique(thread[np.isin(stream, streams)] if len(streams) else thread).tolist()]
+
+
 def _merged(operations: list[_Operation]) -> list[_Operation]:
     merged: list[_Operation] = []
     for operation in sorted(operations, key=lambda each: (each.start, -each.end)):
@@ -187,6 +218,17 @@ def _gpu_costs(timeline: Timeline, rows: Column) -> dict[int, int]:
     free = np.append(start[0] - gap, np.maximum.accumulate(end)[:-1])
     cost = np.maximum(end - np.maximum(start, free), 0) + np.clip(start - free, 0, gap)
     return dict(zip(rows.tolist(), cost.tolist(), strict=True))
+
+
+def stalls_by_step(timeline: Timeline, work_step: Column, trusted: Mask, steps: int) -> Column:
+    """Time in which nothing ran, beyond the usual pause, before work that was already queued."""
+    work = timeline.work
+    rows = np.flatnonzero(trusted)
+    rows = rows[np.argsort(work.start[rows], kind="stable")]
+    free, rows = np.maximum.accumulate(work.end[rows])[:-1], rows[1:]
+    queued = (work_step[rows] != NONE) & (timeline.calls.end[work.launch[rows]] < free)
+    idle = np.maximum(work.start[rows] - free - _queued_gap(timeline), 0)
+    return sum_by_group(work_step[rows][queued], idle[queued], steps)
 
 
 def _queued_gap(timeline: Timeline) -> int:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from rangesvc.cli import main
 from rangesvc.trace._advice import advise
+from rangesvc.trace._advice_blockers import changed
 from rangesvc.trace._attribution import attribute
 from rangesvc.trace.readers import read
 
@@ -226,6 +227,76 @@ def test_savings_stay_within_the_total_and_what_the_gpu_allows(tmp_path_factory,
     assert advice.predicted_step_ns - gain >= sum(count * us for count, us, _ in pieces) * US
 
 
+def test_a_gpu_that_shows_nothing_while_work_is_queued_gets_no_promise(tmp_path):
+    def body(program, _):
+        program.ops(1, us=500)
+        program.gpu += 3000  # kernels that the profiler dropped
+        program.ops(5)
+        program.item()
+        program.ops(20)
+
+    advice = advice_on(write(tmp_path, body))
+    assert (advice.verdict, advice.predicted_step_ns) == ("hidden_work", advice.step_ns)
+
+
+def test_a_trace_that_marks_no_steps_is_cut_at_the_optimizer(tmp_path):
+    def optimize(program, _):
+        for name in ("Optimizer.step#SGD.step", "Optimizer.step#Adam.step"):
+            with program.inside(name):
+                program.ops(1)
+
+    path = write(tmp_path, round_the(optimize))
+    marked = advice_on(path)
+    path.write_text(path.read_text().replace("ProfilerStep#", "iteration "))
+    advice = advice_on(path)
+    assert (advice.step_ns, advice.predicted_step_ns) == (marked.step_ns, marked.predicted_step_ns)
+    assert "marks no steps" in advice.note
+
+
+def test_a_blocker_on_a_thread_that_feeds_the_same_stream_ends_the_stretch(tmp_path):
+    def worker(program, _):
+        program.tid = 3
+        program.ops(5)
+        program.item()
+        program.tid = 1
+
+    first = advice_on(write(tmp_path, round_the(worker))).stretches[0]
+    assert (first.launches, first.ended_by) == (25, "aten::item")
+
+
+def test_gpus_whose_launches_interleave_by_chance_do_not_count_as_changing(tmp_path):
+    def both(program, number):
+        for gpu in (number % 2, 1 - number % 2):
+            program.ops(1, kernel=f"on{gpu}")
+            program.events[-2]["pid"] = 10 * gpu
+
+    assert advice_on(write(tmp_path, round_the(both))).blockers == []
+
+
+def test_kernels_that_only_moved_along_have_not_changed():
+    assert changed("XabcdefgZ", "abcdefgYZ") == {0, 8}
+
+
+def test_a_wait_in_other_steps_only_is_named(tmp_path):
+    path = write(tmp_path, round_the(lambda program, number: number == 4 and program.item()))
+    assert "Other steps also wait at aten::item" in advice_on(path).note
+
+
+def test_a_saving_that_is_mostly_one_slow_launch_says_so(tmp_path):
+    def load_module(program, _):
+        program.ops(1)
+        program.events[-1]["dur"] += 9000
+        program.host += 9000
+
+    assert "one slow launch" in advice_on(write(tmp_path, round_the(load_module))).note
+
+
+def test_the_text_fits_the_terminal(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    main(["advise", str(write(tmp_path, round_the(lambda program, _: program.item())))])
+    assert max(map(len, capsys.readouterr().out.splitlines())) <= 80
+
+
 def test_names_stay_text_in_the_terminal_and_the_report(tmp_path, capsys):
     pytest.importorskip("plotly")
 
@@ -267,6 +338,8 @@ def test_the_eager_twin_predicts_the_period_of_the_real_graph(shared_traces):
         ("kineto-cuda-graph/manual_capture.json.gz", "replayed"),
         ("kineto-hip-graph/sglang_decode.json.gz", "replayed"),
         ("nsys/graph_launch_2025_5.sqlite.gz", "replayed"),
+        ("kineto-cuda-graph/hta_70_launches.json.gz", "hidden_work"),
+        ("kineto-nvidia/nccl_rank0.json.gz", "hidden_work"),
         ("kineto-amd/mi210_gpu_only.json.gz", "no_steps"),
         ("ascend/torch_npu_trace_view.json.gz", "other_runtime"),
     ],
