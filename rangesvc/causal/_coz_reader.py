@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from io import BytesIO, TextIOWrapper
 
 from rangesvc.causal._coz_writer import ESCAPES, FORMAT, VERSION
 from rangesvc.causal._trials import (
@@ -26,7 +27,7 @@ _ESCAPE = re.compile("|".join(map(re.escape, _UNESCAPES)))
 
 
 def decode(data: bytes) -> str:
-    return data.decode("utf-8-sig", "backslashreplace")
+    return TextIOWrapper(BytesIO(data), "utf-8-sig", "backslashreplace").read()
 
 
 def is_coz(head: str) -> bool:
@@ -36,11 +37,13 @@ def is_coz(head: str) -> bool:
 def read_coz(text: str, name: str) -> Profile:
     profile = Profile()
     *lines, unended = text.split("\n")
-    if unended.startswith(("experiment", *_POINTS)):  # `delta=1` may be the start of `delta=12`
+    if _looks_whole(unended, lines):
+        lines.append(unended)
+    elif unended.startswith(("experiment", *_POINTS)):
         profile.skipped["last line with no newline, which may be cut short"] += 1
     trial, is_ours = None, False
     for line in lines:
-        kind, *pairs = line.strip("\r\ufeff").split("\t")
+        kind, *pairs = line.strip("\ufeff").split("\t")
         fields = dict(pair.partition("=")[::2] for pair in pairs)
         if is_ours and "\\" in line:
             fields = {key: _unescape(value) for key, value in fields.items()}
@@ -61,6 +64,16 @@ def read_coz(text: str, name: str) -> Profile:
         if kind == "startup":
             trial, is_ours = None, _is_ours(fields, name)
     return profile
+
+
+def _looks_whole(unended: str, lines: list[str]) -> bool:
+    """Editors drop the last newline, but `delta=1` may be the start of `delta=12`: compare the digits."""
+    if not unended.startswith(_POINTS):
+        return False
+    start, _, number = unended.rpartition("=")
+    point = "\t".join(start.split("\t")[:2]) + "\t"
+    alike = (line for line in lines if line.startswith(point))
+    return len(number) >= max((len(line.rpartition("=")[2]) for line in alike), default=len(number) + 1)
 
 
 def _unescape(text: str) -> str:

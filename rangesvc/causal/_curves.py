@@ -83,6 +83,8 @@ def _measure(curve: Curve, by_speedup: dict[float, _Samples], deviations: float)
         return replace(curve, reason="no baseline")
     costs = {speedup: _cost(samples) for speedup, samples in sorted(by_speedup.items())}
     baseline = costs[0]
+    if baseline == 0 and curve.kind == "latency":
+        return replace(curve, reason="nothing in flight in the baseline")
     if not baseline:
         return replace(curve, reason="no progress in the baseline" if any(costs.values()) else "no progress")
     for speedup, cost in costs.items():

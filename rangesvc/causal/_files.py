@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable
+from glob import glob
 from io import BytesIO
 from pathlib import Path
 
@@ -22,7 +23,12 @@ def read_profiles(
     """Every profile that was found. One that repeats another has no trials."""
     profiles: dict[Path, Profile] = {}
     for path in map(Path, paths):
-        profiles |= _read_folder(path, recursive) if path.is_dir() else {path: _read_file(path)}
+        if path.is_dir():
+            profiles |= _read_found(path, path.rglob("*") if recursive else path.iterdir(), recursive)
+        elif not path.exists() and (matches := glob(str(path), recursive=recursive)):
+            profiles |= _read_found(path, map(Path, matches), recursive)
+        else:
+            profiles[path] = _read_file(path)
     trials: dict[Path, list[Trial]] = {}
     originals: dict[str, Path] = {}
     for path in sorted(profiles, key=lambda path: (".json" not in path.suffixes, path)):
@@ -43,9 +49,10 @@ def _durations(profile: Profile) -> set[tuple[float, int]]:
     return {(trial.speedup, trial.duration_ns) for trial in profile.trials}
 
 
-def _read_folder(folder: Path, recursive: bool) -> dict[Path, Profile]:
+def _read_found(place: Path, found: Iterable[Path], recursive: bool) -> dict[Path, Profile]:
+    """`place` is a folder or a quoted pattern, so other kinds of file are to be expected."""
     profiles = {}
-    for path in folder.rglob("*") if recursive else folder.iterdir():
+    for path in found:
         if path.name.lower().endswith(_SUFFIXES) and path.is_file():
             try:
                 profiles[path] = _read_file(path)
@@ -54,7 +61,7 @@ def _read_folder(folder: Path, recursive: bool) -> dict[Path, Profile]:
                     raise
     if not profiles:
         hint = "" if recursive else ". -r searches its subfolders too"
-        raise ProfileError(f"{folder}: holds no .coz file and no causal JSON{hint}")
+        raise ProfileError(f"{place}: holds no .coz file and no causal JSON{hint}")
     return profiles
 
 

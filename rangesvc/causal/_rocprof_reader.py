@@ -63,7 +63,7 @@ def is_rocprof(head: str) -> bool:
 
 def read_rocprof(text: str, name: str) -> Profile:
     try:
-        file = msgspec.json.decode(text, type=_File)
+        file = msgspec.json.decode(text, type=_File, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ProfileError(f"{name}: damaged causal JSON ({error})") from None
     outputs = filter(None, (file.omnitrace, file.rocprofsys))

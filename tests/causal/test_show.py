@@ -93,8 +93,10 @@ def test_every_real_profile_is_read_and_missing_baselines_are_listed(shared_trac
         CLEAN.replace("throughput-point\tname=step", "progress-point\tname=step\ttype=source"),
         CLEAN + "\ufeff" + CLEAN,
         CLEAN + "runtime\ttime=1",
+        CLEAN.rstrip(),
+        CLEAN.replace("\n", "\r"),
     ],
-    ids=["clean", "gzip", "windows", "blank lines", "old", "appended", "no last newline"],
+    ids=["clean", "gzip", "windows", "blank lines", "old", "appended", "no last newline", "trimmed", "cr"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(save, show, content):
     (experiment,) = show(save(content))
@@ -105,6 +107,7 @@ def test_a_file_cut_anywhere_gives_no_wrong_number(save, show):
     more = trial("f(a = 1, b)", 55, 750)
     for size in range(len(more)):
         assert [gains(each) for each in show(save(CLEAN + more[:size]))] == [{0: 0, 55: 25}]
+    show(save(CLEAN + more[:-2]))
     assert "cut short" in show.warnings
 
 
@@ -137,6 +140,8 @@ def test_a_lower_latency_is_a_gain(save, show):
     )
     (experiment,) = show(save(text))
     assert (experiment["kind"], gains(experiment)) == ("latency", {0: 0, 50: 25})
+    (experiment,) = show(save(text.replace("difference=4", "difference=0")))
+    assert experiment["reason"] == "nothing in flight in the baseline"
 
 
 @pytest.mark.parametrize(
@@ -145,8 +150,9 @@ def test_a_lower_latency_is_a_gain(save, show):
         (rocprof(), "a.cpp:7", "throughput"),
         (rocprof("omnitrace", address=64), "f(int)", "throughput"),
         (rocprof(points=[{"delta": 0, "arrival": 5, "departure": 5}] * 2), "a.cpp:7", "latency"),
+        (rocprof(points=[{"delta": 10.0}, {"delta": "10"}]), "a.cpp:7", "throughput"),
     ],
-    ids=["line", "function", "latency"],
+    ids=["line", "function", "latency", "rewritten numbers"],
 )
 def test_rocprof_json_is_read(save, show, content, name, kind):
     (experiment,) = show(save(content, "experiments.json"))
@@ -161,6 +167,7 @@ def test_a_folder_counts_each_experiment_once_and_passes_over_other_files(save, 
     (experiment,) = show(tmp_path, twin)
     assert [point["trials"] for point in experiment["points"]] == [1, 1]
     assert len(show(tmp_path, "-r")) == 2
+    assert show("-w", tmp_path / "*.json") == [experiment]
 
 
 def test_experiments_with_no_curve_are_listed_with_the_reason(save, show, capsys):
