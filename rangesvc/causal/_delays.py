@@ -29,6 +29,8 @@ class ThreadTime:
 
     def __init__(self, clock: Clock, delay: float) -> None:
         self.delay = delay
+        #: The debt that its last pause left.
+        self.unpaid = 0.0
         self.ranges: list[str] = []
         self.cpu_clock = clock.this_thread()
         self.since = _Reading(0, 0, 0, 0)
@@ -118,7 +120,9 @@ class Delays:
         return owed
 
     def _catch_up(self, thread: ThreadTime, owed: float) -> None:
-        limit = thread.delay + _MOST_CATCHING_UP * (owed - thread.delay)
+        # At 100%, a range that goes on adds debt as fast as it is paid, so an old debt waits for its end.
+        waiting = min(thread.unpaid, owed - thread.delay) if self._sped_up else 0
+        limit = thread.delay + _MOST_CATCHING_UP * (owed - thread.delay - waiting)
         while (debt := min(owed, limit) - thread.delay) > _NEGLIGIBLE_NS:
             start = self.clock.now()
             try:
@@ -126,3 +130,4 @@ class Delays:
             finally:
                 thread.delay = max(thread.delay + self.clock.now() - start, self._forgiven)
             owed = self._owed_now()
+        thread.unpaid = left if (left := owed - thread.delay) > _NEGLIGIBLE_NS else 0

@@ -94,5 +94,7 @@ class Experiments:
     def _wanted(self, name: str) -> bool:
         if not self._plan.ranges:
             return name != "step"  # a faster step is a faster program by definition
-        bare = name.partition(":")[2]
-        return any(glob in (name, bare) or fnmatchcase(name, glob) for glob in self._plan.ranges)
+        spellings = (name, name.split(":", 1)[-1])  # with its domain, and without
+        return any(
+            glob == each or fnmatchcase(each, glob) for glob in self._plan.ranges for each in spellings
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,9 +11,14 @@ from rangesvc._warn import warn_once
 _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/davinci")
 
 
-def warn_of_what_is_not_covered(process: Path = Path("/proc/self")) -> None:
+def ended_children() -> object:
+    """A value that changes whenever a child process has ended and been waited for."""
+    return resource.getrusage(resource.RUSAGE_CHILDREN)
+
+
+def warn_of_what_is_not_covered(ended_before: object, process: Path = Path("/proc/self")) -> None:
     with suppress(OSError):  # threads and descriptors come and go
-        if any(file.read_text() for file in process.glob("task/*/children")):
+        if ended_children() != ended_before or any(f.read_text() for f in process.glob("task/*/children")):
             warn_once(
                 "causal processes",
                 "experiments cannot delay other processes, and this one has children: gains are too high or "

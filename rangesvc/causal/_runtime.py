@@ -36,6 +36,8 @@ class Runtime(ActivityAnnotator):
         self._local = _Local()
         self._progress_lock = RLock()
         self._is_running = True
+        #: As of the first progress point: imports and set-up run children that do not matter.
+        self._ended_children: object = None
 
     def _thread(self) -> ThreadTime:
         if self._local.time is None:
@@ -84,6 +86,7 @@ class Runtime(ActivityAnnotator):
     def progress(self, name: object) -> None:
         def visit(thread: ThreadTime) -> None:
             with self._progress_lock:
+                self._ended_children = self._ended_children or _limits.ended_children()
                 self._experiments.visit(clean_text(name), self._delays.now(thread))
 
         self.checkpoint(visit)
@@ -91,7 +94,7 @@ class Runtime(ActivityAnnotator):
     def _report(self, result: Result) -> None:
         self._writer.add(result)
         if self._writer.experiments.bit_count() == 1:  # ever more rarely
-            _limits.warn_of_what_is_not_covered()
+            _limits.warn_of_what_is_not_covered(self._ended_children)
 
     def prepare(self, activity: Activity) -> tuple[str]:
         return (f"{activity.domain}:{activity.name}" if activity.domain else activity.name,)

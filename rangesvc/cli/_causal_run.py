@@ -125,5 +125,6 @@ def _likely_causes(plan: Plan) -> str:
     return (
         f"It was too short (the first experiment needs over {2 * plan.duration_ns / 1e9:g} s and "
         f"{2 * LEAST_VISITS} steps), or had no progress point "
-        f"(rangesvc.steps or rangesvc.progress), or had {ranges}{filters}. Runs add up in {plan.output}"
+        f"(rangesvc.steps or rangesvc.progress; those in forked children do not count), "
+        f"or had {ranges}{filters}. Runs add up in {plan.output}"
     )

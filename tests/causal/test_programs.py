@@ -6,6 +6,9 @@ import textwrap
 import pytest
 
 BUSY_THREADS = """
+from queue import SimpleQueue
+from threading import Lock
+from time import sleep
 import os, queue, signal, subprocess, sys, threading, time, rangesvc
 
 items = queue.Queue(2)
@@ -77,6 +80,18 @@ def test_a_run_warns_of_other_processes_and_of_start_end_ranges(experiment):
     )
     assert "other processes" in result.stderr
     assert "start/end ranges" in result.stderr
+
+
+def test_a_run_warns_of_children_that_have_ended_by_each_progress_point(experiment):
+    result = experiment("rangesvc.progress('item'); subprocess.run(['true']); until_measured()")
+    assert "other processes" in result.stderr
+
+
+def test_names_imported_before_rangesvc_are_replaced_too(experiment):
+    result = experiment(
+        "assert (Lock, SimpleQueue, sleep) == (threading.Lock, queue.SimpleQueue, time.sleep)"
+    )
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_progress_does_nothing_outside_a_run(run_python, tmp_path):

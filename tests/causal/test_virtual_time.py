@@ -101,6 +101,20 @@ def test_a_pause_ends_even_if_the_range_never_does(world):
     assert MS <= clock.slept <= 20 * MS
 
 
+def test_pauses_do_not_grow_while_a_range_goes_on_and_the_debt_is_paid_at_its_end(world):
+    clock, delays, fast, other = world
+    delays.choose("chosen", 1.0)
+    delays.resume(fast, sleep_ns=10**18)
+    for _ in range(100):
+        clock.time += MS
+        delays.settle(other)
+        delays.resume(other)
+    assert clock.slept <= 100 * 20 * MS
+    delays.settle(fast)
+    delays.settle(other)
+    assert other.delay == fast.delay
+
+
 def test_a_new_experiment_forgives_old_debts(world):
     clock, delays, fast, other = world
     clock.time += 10**12
@@ -129,6 +143,17 @@ def test_half_the_experiments_are_baselines_and_the_others_show_the_gain():
     for result in results:
         saved = {"load": 4, "train": 6}[result.name] * result.speedup / 100
         assert result.duration_ns / result.visits["step"] == pytest.approx((10 - saved) * MS)
+
+
+def test_a_glob_picks_ranges_with_or_without_their_domain():
+    clock, results = FakeClock(), []
+    experiments = Experiments(Plan("", ["load*"], [50], MS, seed=1), Delays(clock), results.append)
+    for _ in range(100):
+        experiments.entered("io:loader")
+        experiments.entered("io:other")
+        clock.time += MS
+        experiments.visit("step", clock.time)
+    assert {result.name for result in results} == {"io:loader"}
 
 
 def test_runs_append_and_names_stay_on_their_line(tmp_path):
