@@ -1,6 +1,7 @@
 """python -m benchmarks [NAME...]: prints the tables of the named benchmarks, or of all."""
 
 import argparse
+import compileall
 
 from benchmarks import (
     causal,
@@ -38,6 +39,9 @@ for name in names:
     if name not in BENCHMARKS:
         parser.error(f"no benchmark is named {name!r}: choose from {', '.join(BENCHMARKS)}")
 
+# The peers were compiled when pip installed them; an editable install is not.
+for package in ("rangesvc", "backends"):
+    compileall.compile_dir(harness.ROOT / package, quiet=1)
 print(harness.describe_machine())
 for name in names:
     BENCHMARKS[name].report()

@@ -70,7 +70,7 @@ def measure(*command):
 
     start = time.perf_counter()
     with subprocess.Popen(
-        command, env=environment, stdout=subprocess.DEVNULL, start_new_session=True
+        command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
     ) as child:
         threading.Thread(target=sample, args=(child.pid,), daemon=True).start()
         _, status, usage = os.wait4(child.pid, 0)

@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from rangesvc import __version__
@@ -29,11 +30,23 @@ _COMMANDS = {
 
 # Traces become millions of small objects and no cycles, which the collector would search again and again.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {printable(message)} (see `{self.prog} --help`)\n")
+
+
+def _import_command(name: str) -> ModuleType:
+    """NumPy's BLAS starts a spinning thread on each core as it loads, and nothing here needs it."""
+    if _BLAS_THREADS in os.environ:
+        return import_module(f"{__name__}.{name}")
+    os.environ[_BLAS_THREADS] = "1"
+    try:
+        return import_module(f"{__name__}.{name}")
+    finally:
+        del os.environ[_BLAS_THREADS]  # the programs that we run must not inherit it
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -43,7 +56,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     for name, purpose in _COMMANDS.items():
         subparser = commands.add_parser(name, help=purpose, description=purpose)
         if name in arguments[:1]:
-            command = import_module(f"rangesvc.cli.{name}")
+            command = _import_command(name)
             command.add_arguments(subparser)
             subparser.set_defaults(execute=command.execute)
     return parser.parse_args(arguments)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,7 @@ _COMMUNICATION = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)  # the ranks of a job share their names
 def is_communication(name: str) -> bool:
     """Whether a kernel, or a range on the CPU, exchanges data with other ranks or waits for that."""
     return _COMMUNICATION.match(name) is not None

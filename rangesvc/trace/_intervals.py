@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,5 +48,7 @@ def rows_by_value(values: Column) -> Iterator[tuple[int, Column]]:
     """Each distinct value, with the rows that have it, in their order."""
     order = np.argsort(values, kind="stable")
     if len(order):
-        for rows in np.split(order, np.flatnonzero(np.diff(values[order])) + 1):
-            yield int(values[rows[0]]), rows
+        ordered = values[order]
+        edges = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(order)]
+        for first, last in pairwise(edges):
+            yield int(ordered[first]), order[first:last]

@@ -46,16 +46,21 @@ def seen_column(values: list[Any]) -> Column:
     )
 
 
-def all_nest(start: Column, end: Column) -> bool:
-    """Whether `dropped` would find nothing among these sorted slices. This is far quicker to learn."""
-    start, end = start[end > start], end[end > start]
-    count, index = len(start), np.arange(len(start))
-    depth = index - np.searchsorted(np.sort(end), start, side="right")
-    # Up to the first slice that sticks out, a parent is the latest slice one level up.
-    keys = np.sort(depth * count + index)
-    nested = keys[keys >= count]
-    parents = keys[np.searchsorted(keys, nested - count) - 1]
-    return bool((end[nested % count] <= end[parents % count]).all())
+def crossing(start: Column, end: Column) -> Column:
+    """The rows of sorted slices that partly overlap another. The others make no difference to `dropped`."""
+    rows = np.flatnonzero(end > start)
+    start, end, index = start[rows], end[rows], np.arange(len(rows))
+    by_end = index[::-1][np.argsort(end[::-1], kind="stable")]  # children end before their parents
+    ended_before = np.searchsorted(end[by_end], start, side="right")
+    ended_by = np.empty_like(index)
+    ended_by[by_end] = index
+    # Sum the distance in rows to each slice that starts inside one, less that to each that ends inside it.
+    # A child cancels out. A later slice that sticks out, or an earlier one that ends, adds to the sum.
+    later = np.searchsorted(start, end) - 1 - index
+    ended = np.append(0, np.cumsum(by_end))
+    distance = ended[ended_by] - ended[ended_before] - index * (ended_by - ended_before)
+    crosses: Column = rows[later * (later + 1) // 2 != distance]
+    return crosses
 
 
 def dropped(entries: Iterable[Entry], yielding: Container[int] = ()) -> list[Entry]:

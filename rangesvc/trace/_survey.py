@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from rangesvc.trace._intervals import rows_by_value
-from rangesvc.trace._perfetto import Entry, Track, all_nest, dropped, seen_column
+from rangesvc.trace._perfetto import Entry, Track, crossing, dropped, seen_column
 from rangesvc.trace._timeline import NONE, Column, Timeline
 
 #: A top-level key, true on every event that we add. A user's own events can have our category.
@@ -92,10 +92,9 @@ class Survey:
             return []
         columns = np.concatenate(parts, axis=1)
         order = np.lexsort((columns[1], columns[0]))
-        start, negated, position = (column[order] for column in columns)
-        if all_nest(start, start - negated):
-            return []
-        return dropped(zip(start.data, negated.data, position.data, strict=True), yielding)
+        order = order[crossing(columns[0, order], (columns[0] - columns[1])[order])]
+        start, duration, position = (column[order].data for column in columns)
+        return dropped(zip(start, duration, position, strict=True), yielding)
 
     def _add_slices(self, events: list[EventHead], positions: Column) -> None:
         numbers = self._numbers

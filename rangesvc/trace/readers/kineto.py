@@ -76,6 +76,7 @@ class _OperatorArgs(Struct, gc=False):
     thread: Any = field(default=NONE, name="Fwd thread id")
 
 
+_decode_shape = msgspec.json.Decoder(Shape).decode
 _OPERATOR_ARGS = ArgsDecoder(_OperatorArgs)
 
 
@@ -199,7 +200,7 @@ class Kineto:
 
 def _shape_number(shapes: dict[Shape, int], text: bytes) -> int:
     try:
-        return shapes.setdefault(msgspec.json.decode(text, type=Shape), len(shapes))
+        return shapes.setdefault(_decode_shape(text), len(shapes))
     except msgspec.ValidationError:
         return NONE
 
