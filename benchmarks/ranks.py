@@ -12,15 +12,15 @@ import re
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.harness import ROOT, Unavailable, clean_environment, print_table
+from benchmarks.harness import ROOT, Unavailable, clean_environment, fastest, print_table
 
 SAMPLES = ROOT.parent / "shared/traces/kineto-nvidia"
 FEW, MANY = 64, 640
+ROUNDS = 3
 SAMPLING_SECONDS = 0.1
 
 HTA_BREAKDOWN = (
@@ -60,25 +60,30 @@ def _pss_bytes(session):
     return total
 
 
-def measure(*command):
+def _start(command):
     environment = {**clean_environment(), "PYTHONPATH": str(ROOT)}
-    samples, ended = [0], threading.Event()
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen(command, env=environment, start_new_session=True, **quiet)
 
-    def sample(pid):
-        while not ended.wait(SAMPLING_SECONDS):
-            samples.append(_pss_bytes(pid))
 
+def _seconds(command):
+    """Wall and processor time."""
     start = time.perf_counter()
-    with subprocess.Popen(
-        command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
-    ) as child:
-        threading.Thread(target=sample, args=(child.pid,), daemon=True).start()
+    with _start(command) as child:
         _, status, usage = os.wait4(child.pid, 0)
-        wall = time.perf_counter() - start
-        ended.set()
     if status:
         raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
-    return Cost(wall, usage.ru_utime + usage.ru_stime, max(samples) / 1e6)
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+
+
+def _megabytes(command):
+    """In a run of its own, since sampling takes time from a command that uses every core."""
+    peak = 0
+    with _start(command) as child:
+        while child.poll() is None:
+            peak = max(peak, _pss_bytes(child.pid))
+            time.sleep(SAMPLING_SECONDS)
+    return peak / 1e6
 
 
 def _cells(cost):
@@ -92,37 +97,42 @@ def _ratio(first, second, field, relation, target):
 
 
 def _report_jobs(jobs):
-    @functools.cache
-    def ours(ranks, processes):
-        command = (sys.executable, "-m", "rangesvc", "summary", jobs[ranks], "--json", f"--jobs={processes}")
-        return min(measure(*command) for _ in range(3 if ranks == FEW else 1))
+    summary = (sys.executable, "-m", "rangesvc", "summary", "--json")
+    commands = {
+        "few": (*summary, jobs[FEW], "--jobs=2"),
+        "many": (*summary, jobs[MANY], "--jobs=2"),
+        "alone": (*summary, jobs[MANY], "--jobs=1"),
+    }
+    if python := os.environ.get("RANGESVC_BENCH_HTA"):
+        commands["hta"] = (python, "-c", HTA_BREAKDOWN, jobs[FEW])
+    times = fastest({name: functools.partial(_seconds, each) for name, each in commands.items()}, ROUNDS)
+    costs = {name: Cost(*times[name], _megabytes(each)) for name, each in commands.items()}
+    few, many, alone = costs["few"], costs["many"], costs["alone"]
 
-    @functools.cache
     def hta():
-        if not (python := os.environ.get("RANGESVC_BENCH_HTA")):
+        if not python:
             raise Unavailable("RANGESVC_BENCH_HTA is not set")
-        return measure(python, "-c", HTA_BREAKDOWN, jobs[FEW])
+        return costs["hta"]
 
-    few, many, alone = (functools.partial(ours, *case) for case in ((FEW, 2), (MANY, 2), (MANY, 1)))
     print_table(
         "A job of many ranks",
         ("case", "wall, s", "CPU, s", "peak PSS, MB"),
         [
             (f"HTA, {FEW} ranks", lambda: _cells(hta())),
-            (f"`summary`, {FEW} ranks, two processes", lambda: _cells(few())),
-            (f"`summary`, {MANY} ranks, two processes", lambda: _cells(many())),
-            (f"`summary`, {MANY} ranks, one process", lambda: _cells(alone())),
+            (f"`summary`, {FEW} ranks, two processes", lambda: _cells(few)),
+            (f"`summary`, {MANY} ranks, two processes", lambda: _cells(many)),
+            (f"`summary`, {MANY} ranks, one process", lambda: _cells(alone)),
         ],
     )
     print_table(
         "Ratios",
         ("ratio", "measured", "target"),
         [
-            ("Time, HTA / `summary`", lambda: _ratio(hta(), few(), "wall", "at least", 10)),
-            ("Memory, `summary` / HTA", lambda: _ratio(few(), hta(), "megabytes", "under", 1)),
-            (f"Time, {MANY} / {FEW} ranks", lambda: _ratio(many(), few(), "wall", "under", MANY / FEW)),
-            (f"Memory, {MANY} / {FEW} ranks", lambda: _ratio(many(), few(), "megabytes", "under", 2)),
-            ("Time, one process / two", lambda: _ratio(alone(), many(), "wall", "at least", 1.7)),
+            ("Time, HTA / `summary`", lambda: _ratio(hta(), few, "wall", "at least", 10)),
+            ("Memory, `summary` / HTA", lambda: _ratio(few, hta(), "megabytes", "under", 1)),
+            (f"Time, {MANY} / {FEW} ranks", lambda: _ratio(many, few, "wall", "under", MANY / FEW)),
+            (f"Memory, {MANY} / {FEW} ranks", lambda: _ratio(many, few, "megabytes", "under", 2)),
+            ("Time, one process / two", lambda: _ratio(alone, many, "wall", "at least", 1.7)),
         ],
     )
 

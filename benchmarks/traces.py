@@ -3,7 +3,6 @@
 RANGESVC_BENCH_TRACE names the trace to tile, and RANGESVC_BENCH_HTA a Python with HolisticTraceAnalysis.
 """
 
-import functools
 import os
 import re
 import subprocess
@@ -12,11 +11,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.harness import ROOT, Unavailable, clean_environment, print_table
+from benchmarks.harness import ROOT, Unavailable, clean_environment, fastest, print_table
 from rangesvc.trace._json_stream import JsonStream
 
 SAMPLE = ROOT.parent / "shared/traces/kineto-cuda-graph/eager_twin_of_manual_capture.json.gz"
-ROUNDS_BY_MB = {40: 3, 400: 2}
+SIZES_MB = (40, 400)
+ROUNDS = 3
 
 LOAD = "import json, sys; trace = json.load(open(sys.argv[1]))"
 LOAD_AND_DUMP = f"{LOAD}; json.dump(trace, open(sys.argv[2], 'w'))"
@@ -59,26 +59,23 @@ def run(*command):
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
 
 
-def _report_size(source, folder, megabytes, rounds):
+def _report_size(source, folder, megabytes):
     trace, output = folder / "traces" / "tiled.json", folder / "output.json"
     trace.parent.mkdir(exist_ok=True)
     tile(source, trace, megabytes * 10**6)
     size = trace.stat().st_size / 1e6
 
-    @functools.cache
-    def best(*command):
-        return min(run(*command) for _ in range(rounds))
-
     def row(command, baseline, target):
-        (peer, peer_mb), (ours, ours_mb) = best(*baseline), best(*command)
+        best = fastest({"peer": lambda: run(*baseline), "ours": lambda: run(*command)}, ROUNDS)
+        (peer, peer_mb), (ours, ours_mb) = best["peer"], best["ours"]
         verdicts = [f"{target}x, {_verdict(peer / ours >= target)}", _verdict(ours_mb < size)]
         figures = [f"{peer:.2f}", f"{ours:.2f}", f"{peer / ours:.1f}x", f"{peer_mb:,.0f}", f"{ours_mb:,.0f}"]
-        return figures + (verdicts if megabytes == max(ROUNDS_BY_MB) else ["", ""])
+        return figures + (verdicts if megabytes == max(SIZES_MB) else ["", ""])
 
     def hta():
         if not (python := os.environ.get("RANGESVC_BENCH_HTA")):
             raise Unavailable("RANGESVC_BENCH_HTA is not set")
-        if megabytes > min(ROUNDS_BY_MB):
+        if megabytes > min(SIZES_MB):
             raise Unavailable("run at the smaller size only")
         return row(summary, (python, "-c", HTA_LOAD, trace.parent), 1)
 
@@ -114,5 +111,5 @@ def report():
         print("\nTraces not measured: set RANGESVC_BENCH_TRACE to a trace from torch.profiler on a GPU")
         return
     with tempfile.TemporaryDirectory() as folder:
-        for megabytes, rounds in ROUNDS_BY_MB.items():
-            _report_size(source, Path(folder), megabytes, rounds)
+        for megabytes in SIZES_MB:
+            _report_size(source, Path(folder), megabytes)
