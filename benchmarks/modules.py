@@ -3,6 +3,7 @@
 import contextlib
 import time
 from importlib.util import find_spec
+from inspect import unwrap
 from unittest import mock
 
 import rangesvc
@@ -28,8 +29,13 @@ def _variants(model):
     @contextlib.contextmanager
     def ranges(backend, backward):
         rangesvc.configure(backend=backend)
-        with annotate_modules(model, backward=backward):
+        # Backward ranges wrap the engine for good, which must not count against the other variants.
+        engine = torch.autograd._engine_run_backward
+        with annotate_modules(model, backward=backward), contextlib.ExitStack() as stack:
+            if not backward:
+                stack.enter_context(mock.patch("torch.autograd._engine_run_backward", unwrap(engine)))
             yield
+        rangesvc.configure(backend="noop")
 
     @contextlib.contextmanager
     def emit_nvtx():
