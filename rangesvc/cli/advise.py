@@ -21,6 +21,7 @@ from rangesvc.cli._console import UsageError, printable, tell
 from rangesvc.cli._traces import at_least, find_traces, load_attribution
 from rangesvc.trace._advice import Advice, advise
 from rangesvc.trace._advice_step import matches
+from rangesvc.trace._attribution import Attribution
 from rangesvc.trace._job import Reader
 from rangesvc.trace._job_files import own_format
 
@@ -45,6 +46,13 @@ def add_blacklist_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def advise_and_warn(attribution: Attribution, blacklist: list[str]) -> Advice:
+    for glob in blacklist:
+        if not any(matches(name, glob) for name in attribution.timeline.names):
+            tell(f"--blacklist {glob}: no operator or range has such a name")
+    return advise(attribution, blacklist)
+
+
 def execute(options: argparse.Namespace) -> int:
     traces = find_traces([options.trace]).traces
     if len(traces) > 1:
@@ -52,10 +60,7 @@ def execute(options: argparse.Namespace) -> int:
     if own_format(traces[0]) == "summary":
         raise UsageError(f"{traces[0]}: a saved summary has no launches; give the trace that it came from")
     attribution = load_attribution(traces[0], Reader(modules=options.modules))
-    for glob in options.blacklist:
-        if not any(matches(name, glob) for name in attribution.timeline.names):
-            tell(f"--blacklist {glob}: no operator or range has such a name")
-    advice = advise(attribution, options.blacklist)
+    advice = advise_and_warn(attribution, options.blacklist)
     if options.json:
         sys.stdout.buffer.write(msgspec.json.encode(advice) + b"\n")
     else:

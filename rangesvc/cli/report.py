@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from rangesvc.cli._console import UsageError, printable
 from rangesvc.cli._output import atomic_writer, check_output
 from rangesvc.cli._traces import add_job_options, load_summary, show_progress
-from rangesvc.cli.advise import add_blacklist_option
-from rangesvc.trace._advice import VERDICTS, advise
+from rangesvc.cli.advise import add_blacklist_option, advise_and_warn
+from rangesvc.trace._advice import VERDICTS
 from rangesvc.trace._job import Reader
 from rangesvc.trace._job_files import find_files, own_format
 from rangesvc.trace._summarise import json_name
@@ -67,7 +67,7 @@ def _advice(summary: Summary, options: argparse.Namespace) -> list[Section]:
     try:
         with show_progress("advising on", source.path) as progress:
             attribution = Reader(modules=options.modules).attribute(given[source.path], progress)
-        advice = advise(attribution, options.blacklist)
+        advice = advise_and_warn(attribution, options.blacklist)
     except TraceError as error:  # with --scheduler, only the workers may be able to read it
         return [advice_section(None, f"No advice: {error}")]
     rank = f"rank {source.job_rank} alone, " * (len(summary.sources) > 1)

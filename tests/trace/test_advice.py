@@ -315,6 +315,15 @@ def test_names_stay_text_in_the_terminal_and_the_report(tmp_path, capsys):
     assert "From rank 0 alone" in section
 
 
+@pytest.mark.parametrize("command", ["advise", "report"])
+def test_a_glob_that_matches_nothing_gets_a_warning(tmp_path, monkeypatch, capsys, command):
+    pytest.importorskip("plotly")
+    monkeypatch.chdir(tmp_path)
+    path = write(tmp_path, round_the(lambda *_: None))
+    assert main([command, str(path), "--blacklist", "update,updat"]) == 0
+    assert capsys.readouterr().err == "rangesvc: --blacklist updat: no operator or range has such a name\n"
+
+
 def test_a_saved_summary_gives_no_advice(tmp_path, capsys):
     pytest.importorskip("plotly")
     main(["summary", str(write(tmp_path, round_the(lambda *_: None))), "--json"])
