@@ -61,15 +61,21 @@ class Survey:
         self._slices: defaultdict[int, list[Column]] = defaultdict(list)
 
     def add_events(self, first: int, events: Sequence[EventHead]) -> None:
-        own = [event for event in events if not event.rangesvc_added]
-        for known in [e.id for e in own if isinstance(e.id, str) or (e.id and e.id >= _FIRST_FLOW_ID)]:
-            self._ids.update(_id_values(known))
-        for event in [event for event in own if event.ph == "M"]:
-            if bytes(event.name) == b'"thread_sort_index"':
-                self._add_sort_index(event)
-        self.tracks |= {event.home for event in own if event.ph != "X" and event.ph not in _FLOW_PHASES}
-        indices = [index for index, e in enumerate(events) if e.ph == "X" and not e.rangesvc_added]
-        self._add_slices([events[index] for index in indices], first + np.array(indices, dtype=np.int64))
+        slices: list[EventHead] = []
+        positions: list[int] = []
+        for position, event in enumerate(events, first):
+            if event.rangesvc_added:
+                continue
+            if event.id is not None and (isinstance(event.id, str) or event.id >= _FIRST_FLOW_ID):
+                self._ids.update(_id_values(event.id))
+            if event.ph == "X":
+                slices.append(event)
+                positions.append(position)
+            elif event.ph not in _FLOW_PHASES:
+                self.tracks.add(event.home)
+                if event.ph == "M" and bytes(event.name) == b'"thread_sort_index"':
+                    self._add_sort_index(event)
+        self._add_slices(slices, np.array(positions, dtype=np.int64))
 
     def add_python_calls(self, first: int, events: Sequence[EventHead]) -> None:
         for position, event in enumerate(events, first):

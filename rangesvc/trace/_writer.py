@@ -43,9 +43,9 @@ class _Batch(NamedTuple):
     heads: list[EventHead]
 
 
-def _batch(first: int, texts: list[Any]) -> _Batch:
+def _batch(first: int, texts: list[Any], joined: bytes) -> _Batch:
     try:
-        return _Batch(first, texts, _decode_heads(b"[%b]" % b",".join(texts)))
+        return _Batch(first, texts, _decode_heads(b"".join((b"[", joined, b"]"))))
     except (msgspec.DecodeError, UnicodeDecodeError):
         return _Batch(first, texts, [_odd_head(bytes(text)) for text in texts])
 
@@ -71,7 +71,7 @@ class _JsonSource:
         self.clock: Clock | None = None
 
     def batches(self) -> Iterator[_Batch]:
-        return (_batch(batch.first, list(batch.events)) for batch in self._stream.batches(msgspec.Raw))
+        return (_batch(batch.first, batch.events, batch.data) for batch in self._stream.batches(msgspec.Raw))
 
     def frame(self) -> tuple[bytes, bytes]:
         return bytes(self._stream.head), bytes(self._stream.tail)
@@ -85,7 +85,7 @@ class _ExportedSource:
 
     def batches(self) -> Iterator[_Batch]:
         for number, texts in enumerate(_encoded(self._export.events())):
-            yield _batch(number * _EVENTS_AT_ONCE, texts)
+            yield _batch(number * _EVENTS_AT_ONCE, texts, b",".join(texts))
 
     def frame(self) -> tuple[bytes, bytes]:
         return _encode(self._export.top_level())[:-1] + b',"traceEvents":[', b"]}\n"
@@ -182,6 +182,9 @@ def _marker(name: str, value: msgspec.Raw) -> Any:
 def _rearranged(batch: _Batch, layout: Layout | None) -> list[Any]:
     """The batch without what an earlier run added or moved, and with this run's moves."""
     texts, heads = batch.texts, batch.heads
+    earlier = [head for head in heads if head.rangesvc_added or head.rangesvc_tid is not None]
+    if not earlier and layout is None:
+        return texts
     for index in [index for index, head in enumerate(heads) if head.rangesvc_tid is not None]:
         text = bytes(texts[index])
         home = _splice.get_value(text, HOME) or b"0"
