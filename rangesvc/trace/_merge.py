@@ -46,20 +46,12 @@ def summarise_files(paths: Sequence[str], load: Callable[[str], Attribution | No
     return total.finish(kernels)
 
 
-def merge(summaries: Iterable[Summary], kernels: int | None = None) -> Summary:
-    """Add up summaries, and keep each range's top `kernels`.
-
-    The kernels' figures are exact if the summaries list all their kernels. A range that ran in several
-    loses its percentiles, which do not add up.
-    """
-    total = Total()
-    for summary in summaries:
-        total.add(Part(summary, {}))
-    return total.finish(kernels)
-
-
 class Total:
-    """Takes one part at a time, and keeps no reference to it."""
+    """Takes one part at a time, and keeps no reference to it.
+
+    The kernels' figures are exact if the parts list all their kernels. A range that ran in several parts
+    loses its percentiles, which do not add up, unless they all give its durations.
+    """
 
     def __init__(self) -> None:
         self._summary = Summary(ranges=[], gpu=Gpu())

@@ -179,7 +179,7 @@ class _Work:
     """Each rank's extra work in each range, children apart, by CPU or by GPU time."""
 
     def __init__(self, job: _Job, key: str, collectives: _Gap) -> None:
-        self._job, self._key = job, key
+        self._key = key
         more, less = np.zeros((2, len(_Waiting), len(job.ranks)), dtype=np.int64)
         self._extras: list[tuple[_Path, _Waiting, Column]] = []
         for row, kind in _with_waiting(job.rows):

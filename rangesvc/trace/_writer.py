@@ -182,8 +182,7 @@ def _marker(name: str, value: msgspec.Raw) -> Any:
 def _rearranged(batch: _Batch, layout: Layout | None) -> list[Any]:
     """The batch without what an earlier run added or moved, and with this run's moves."""
     texts, heads = batch.texts, batch.heads
-    earlier = [head for head in heads if head.rangesvc_added or head.rangesvc_tid is not None]
-    if not earlier and layout is None:
+    if layout is None and not any(head.rangesvc_added or head.rangesvc_tid is not None for head in heads):
         return texts
     for index in [index for index, head in enumerate(heads) if head.rangesvc_tid is not None]:
         text = bytes(texts[index])

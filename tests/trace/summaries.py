@@ -4,6 +4,8 @@ import json
 from collections import Counter
 from itertools import count
 
+from rangesvc.trace._merge import Part, Total
+
 _EPOCH = 1_700_000_000_000_000
 _correlations = count(1)
 
@@ -30,6 +32,14 @@ def write(path, *groups):
     events = [event for group in groups for event in group]
     path.write_text(json.dumps({"schemaVersion": 1, "traceEvents": events}))
     return path
+
+
+def merge(summaries):
+    """Adds up summaries as saved ones are: without their ranges' durations."""
+    total = Total()
+    for summary in summaries:
+        total.add(Part(summary, {}))
+    return total.finish(None)
 
 
 def by_path(summary):

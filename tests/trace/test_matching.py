@@ -11,10 +11,9 @@ from rangesvc.trace._attribution import attribute
 from rangesvc.trace._graph_labels import Graph, GraphLabels, Node
 from rangesvc.trace._kernel_names import full_name, function_name
 from rangesvc.trace._matches import MATCHES
-from rangesvc.trace._merge import merge
 from rangesvc.trace._summarise import summarise
 from rangesvc.trace._timeline import Calls, Label, Slices, Stream, Thread, Timeline, Work, WorkKind
-from tests.trace.summaries import adds_up, by_path
+from tests.trace.summaries import adds_up, by_path, merge
 
 KINDS = {"Memcpy": WorkKind.COPY, "Memset": WorkKind.MEMSET}
 SHAPES = [((1, 1, 1), (32, 1, 1)), ((2, 1, 1), (32, 1, 1))]

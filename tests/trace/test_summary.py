@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 
 import rangesvc
 from rangesvc.trace import Summary
-from rangesvc.trace._merge import merge
 from rangesvc.trace._paths import PathTree
 from rangesvc.trace._rollup import Rollup
-from tests.trace.summaries import adds_up, by_path, launch, span, write
+from tests.trace.summaries import adds_up, by_path, launch, merge, span, write
 
 
 def summary_of(tmp_path, *events, **options):
