@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from importlib.util import find_spec
 from inspect import unwrap
 from unittest import mock
 
@@ -101,9 +100,6 @@ def measure_gpt2():
 
 
 def report():
-    if not (find_spec("torch") and find_spec("transformers")):
-        print("\nModule ranges: not measured, torch and transformers are needed")
-        return
     layers = harness.in_child(measure_layers)
     step, added = harness.in_child(measure_gpt2)
 

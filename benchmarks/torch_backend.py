@@ -1,7 +1,6 @@
 """A range on the torch backend, beside torch's own `record_function`."""
 
 import contextlib
-from importlib.util import find_spec
 
 from benchmarks import harness
 from rangesvc import annotate
@@ -18,8 +17,6 @@ def measure(recording):
 
 
 def _cells(backend, recording, target):
-    if find_spec("torch") is None:
-        raise harness.Unavailable("torch is not installed")
     costs = harness.in_child(measure, recording, env={"RANGE_BACKEND": backend})
     return harness.comparison(costs["peer"], costs["ours"], target)
 
