@@ -1,1 +1,12 @@
-"""One backend for each vendor. The core loads them by name."""
+"""A backend for each tool. Each module has an `Annotator`, and is imported when it is first needed."""
+
+from rangesvc._runtime import register_backend
+
+
+def _register() -> None:
+    register_backend("nvtx", f"{__name__}.nvtx")
+    register_backend("rocm", f"{__name__}.rocm", alias="roctx", setting="roctx_library")
+    register_backend("itt", f"{__name__}.itt")
+    register_backend("torch", f"{__name__}.torch", in_auto=lambda _: False)  # offered while it records
+    register_backend("trace", f"{__name__}.trace", setting="output", in_auto=lambda given: bool(given.output))
+    register_backend("noop", f"{__name__}.noop", alias="none", in_auto=lambda _: False)

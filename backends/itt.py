@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 
-from rangesvc._annotator import Activity, ActivityAnnotator
-from rangesvc._name_table import NameTable
+from rangesvc.backends._name_table import NameTable
+
+from rangesvc._runtime import Activity, ActivityAnnotator
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

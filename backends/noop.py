@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rangesvc._annotator import Activity, ActivityAnnotator
+from rangesvc._runtime import Activity, ActivityAnnotator
 
 
 class NoopAnnotator(ActivityAnnotator):

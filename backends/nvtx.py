@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from functools import lru_cache
 
-from rangesvc._annotator import Activity, ActivityAnnotator
-from rangesvc._name_table import NameTable
-from rangesvc._warn import warn_once
+from rangesvc.backends._name_table import NameTable
+
+from rangesvc._runtime import Activity, ActivityAnnotator
+from rangesvc._util import warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 
-from rangesvc._annotator import Activity, ActivityAnnotator
+from rangesvc._runtime import Activity, ActivityAnnotator
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

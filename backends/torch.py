@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from rangesvc._annotator import Activity, ActivityAnnotator
-from rangesvc._imports import is_installed
+from rangesvc._runtime import Activity, ActivityAnnotator
+from rangesvc._util import REPLAY_PREFIX, is_installed
 from rangesvc.torch import _profiler
 
 TYPE_CHECKING = False
@@ -29,7 +29,7 @@ class TorchAnnotator(ActivityAnnotator):
         vars(self).update(start=_profiler.begin)  # saves a Python frame
 
     def prepare(self, activity: Activity) -> tuple[str, dict[str, Any] | None] | None:
-        if activity.name.startswith("rangesvc.replay:"):  # a replay tells the profiler itself, on any backend
+        if activity.name.startswith(REPLAY_PREFIX):  # a replay tells the profiler itself, on any backend
             return None
         return _safe_text(activity.name), _keywords(activity.args) if activity.args else None
 

@@ -8,8 +8,9 @@ import numbers
 from json.encoder import encode_basestring as _quote
 from typing import Any
 
-from rangesvc import _recording
-from rangesvc._annotator import Activity, ActivityAnnotator
+from rangesvc.backends import _recording
+
+from rangesvc._runtime import Activity, ActivityAnnotator
 
 DEFAULT_OUTPUT = "rangesvc.{pid}.json"
 _MAX_ARGS_BYTES = 64 * 1024
@@ -22,6 +23,7 @@ class TraceAnnotator(ActivityAnnotator):
     """Streams to a file. The core calls `recorder` directly, with the bytes that `prepare` returns."""
 
     name = "trace"
+    _outlasts_exit = True
 
     def __init__(self, output: str | None = None) -> None:
         self._recording = _recording.acquire(output or DEFAULT_OUTPUT, self)

@@ -5,7 +5,8 @@ import time
 
 from benchmarks import harness
 from rangesvc import annotate
-from rangesvc.graphs import _capture, _driver, _store
+from rangesvc.gpu import _driver
+from rangesvc.graphs import _capture, _store
 from tests.graphs import standin
 
 SIZES = ((10_000, 1_500), (100_000, 15_000))
@@ -30,7 +31,7 @@ def _capture_work(main, side, nodes, ranges, around=annotate):
 
 def _counting_nodes(vendor, stream):
     """The least that any recorder must do: ask for the graph's size at each boundary."""
-    driver = _driver.load(vendor)
+    driver = _driver.load_driver(vendor)
     _, graph = driver.capture_of(stream.handle)
 
     @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Annotate Python once, and see the ranges in whichever profiler is attached."""
 
-from rangesvc._annotator import ActivityAnnotator
+import os as _os
+import sys as _sys
 
 try:
     from rangesvc._core import (
@@ -19,17 +20,33 @@ except ImportError as error:
         f"{__path__[0]} has no C core built for this Python. A checkout in the current folder hides an "
         "installed copy: run from another folder, or build it here with `pip install -e .`"
     ) from error
-from rangesvc._service import attach_to_torch as _attach_to_torch
-from rangesvc._service import configure, status
-from rangesvc._steps import progress, step, steps
+from rangesvc import backends as _backends
+from rangesvc import torch as torch
+from rangesvc._moved import MovedModules as _MovedModules
+from rangesvc._runtime import Activity, ActivityAnnotator, configure, progress, status, step, steps
 
 TYPE_CHECKING = False  # `typing` takes longer to import than all of this
 if TYPE_CHECKING:
+    from rangesvc import graphs as graphs
+    from rangesvc import testing as testing
+    from rangesvc import trace as trace
     from rangesvc.trace import annotate_trace
+else:  # a type checker that saw this would accept any name
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name in ("graphs", "testing", "trace"):
+            return import_module(f"{__name__}.{name}")
+        if name == "annotate_trace":
+            return import_module(f"{__name__}.trace").annotate_trace
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Activity",
     "ActivityAnnotator",
     "annotate",
     "annotate_trace",
@@ -48,18 +65,10 @@ __all__ = [
     "stop",
 ]
 
-_LAZY_MODULES = ("graphs", "testing", "torch", "trace")
+_sys.meta_path.append(_MovedModules)
+_backends._register()
+torch._attach()
+if _plan := _os.environ.get("RANGE_CAUSAL_PLAN"):  # set by `rangesvc causal run`
+    from rangesvc.causal.runtime import start as _start_experiments
 
-_attach_to_torch()
-
-
-def __getattr__(name: str) -> object:
-    if name in _LAZY_MODULES:
-        from importlib import import_module
-
-        return import_module(f"{__name__}.{name}")
-    if name == "annotate_trace":
-        from rangesvc.trace import annotate_trace
-
-        return annotate_trace
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    _start_experiments(_plan)

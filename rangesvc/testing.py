@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from rangesvc import _service
-from rangesvc._annotator import Activity
-from rangesvc._route import Collector
+from rangesvc import _runtime
+from rangesvc._runtime import Activity, Collector
 
 __all__ = ["Event", "Recording", "record"]
 
@@ -92,8 +91,8 @@ class _Memory(Collector):
 def record() -> Iterator[Recording]:
     """Collect what every thread begins inside the block. The configured backends and filters still apply."""
     memory = _Memory()
-    _service.add_extra(memory)
+    _runtime.add_extra(memory)
     try:
         yield memory.recording
     finally:
-        _service.remove_extra(memory)
+        _runtime.remove_extra(memory)

@@ -154,7 +154,7 @@ void spin_unlock(void);
 int api_add_to_module(PyObject *module); /* fails with an exception */
 PyObject *api_set_compile_probe(PyObject *module, PyObject *probe);
 
-/* service.c: calls up to rangesvc._service. */
+/* service.c: calls up to rangesvc._runtime.callbacks. */
 extern PyObject *service, *find_task_spans;
 void contain_error(PyObject *culprit); /* clears the exception that is set */
 void report_misuse(Thread *thread, const char *kind, Scope *scope);

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from rangesvc import __version__
-from rangesvc.cli._console import UsageError, printable, tell
+from rangesvc.render import UsageError, printable, tell
 
 # Each is a module of this package with `add_arguments(parser)` and `execute(options) -> int`.
 # Only the one that is asked for is imported.

@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rangesvc.causal._curves import Curve
-from rangesvc.cli._console import UsageError, tell
+from rangesvc.causal.profiles._curves import Curve
+from rangesvc.render import UsageError, tell
 
 _FORM = "EXPERIMENT_REGEX POINT_REGEX SPEEDUP EXPECTED TOLERANCE"
 

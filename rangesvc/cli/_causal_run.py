@@ -10,16 +10,16 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from rangesvc._settings import from_environment
-from rangesvc.causal._coz_reader import HEAD_BYTES, decode, is_coz, read_coz
-from rangesvc.causal._curves import build_curves, sort_curves
-from rangesvc.causal._experiments import LEAST_VISITS, Plan
-from rangesvc.causal._trials import ProfileError, Trial
+from rangesvc._runtime import from_environment
+from rangesvc.causal.profiles._coz_reader import HEAD_BYTES, decode, is_coz, read_coz
+from rangesvc.causal.profiles._curves import build_curves, sort_curves
+from rangesvc.causal.profiles._trials import ProfileError, Trial
+from rangesvc.causal.runtime import LEAST_VISITS, Plan
 from rangesvc.cli._causal_show import parse_speedups
-from rangesvc.cli._causal_text import print_curves
 from rangesvc.cli._checks import active_filters, silencers
 from rangesvc.cli._child import end_like_child, run_child
-from rangesvc.cli._console import UsageError, tell
+from rangesvc.render import UsageError, tell
+from rangesvc.render.text import print_curves
 
 _LONGEST_SECONDS = 86_400
 # The baseline and two speedups: with fewer, a curve has no shape.

@@ -10,10 +10,10 @@ from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
-from rangesvc.causal._curves import ORDERS, Curve, build_curves, sort_curves
+from rangesvc.causal.profiles._curves import ORDERS, Curve, build_curves, sort_curves
 from rangesvc.cli._causal_checks import compile_regex, parse_checks, validate
-from rangesvc.cli._causal_text import print_curves
-from rangesvc.cli._console import UsageError, tell
+from rangesvc.render import UsageError, tell
+from rangesvc.render.text import print_curves
 
 _MOST_DEVIATIONS = 100
 
@@ -45,7 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from rangesvc.causal._files import read_profiles  # not at the top: `run` must start without NumPy
+    from rangesvc.causal.profiles._files import (
+        read_profiles,  # not at the top: `run` must start without NumPy
+    )
 
     paths = [*options.paths, *options.path]
     speedups = parse_speedups(options.speedups)
@@ -110,7 +112,7 @@ def _write_page(
     curves: list[Curve], files: Iterable[Path], paths: list[str], options: argparse.Namespace
 ) -> None:
     from rangesvc.cli._output import atomic_writer, check_output
-    from rangesvc.report._causal import render_causal
+    from rangesvc.render.html import render_causal
 
     output = Path(options.output)
     for file in files:

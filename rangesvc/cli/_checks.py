@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from rangesvc._rank import current_rank, fill_path
-from rangesvc._settings import Settings
+from rangesvc._runtime import Settings
+from rangesvc._util import current_rank, fill_path
 from rangesvc.backends.trace import DEFAULT_OUTPUT
 
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
-import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from isal import igzip
 
-from rangesvc.cli._console import UsageError
+from rangesvc._util import AtomicFile
+from rangesvc.render import UsageError
 
 
 def is_gzip_name(path: Path) -> bool:
@@ -29,16 +28,9 @@ def check_output(trace: Path, output: Path) -> None:
 
 @contextmanager
 def atomic_writer(output: Path) -> Iterator[Callable[[bytes], object]]:
-    target = Path(os.path.realpath(output))
-    # `tempfile` would make a file that only its owner can read.
-    partial = target.with_name(f".rangesvc-{secrets.token_hex(6)}.partial")
-    try:
-        with partial.open("xb") as file:
-            if is_gzip_name(output):
-                with igzip.IGzipFile("", "wb", 1, file, mtime=0) as packed:  # type: ignore[no-untyped-call]
-                    yield packed.write
-            else:
-                yield file.write
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with AtomicFile(output) as file:
+        if is_gzip_name(output):
+            with igzip.IGzipFile("", "wb", 1, file, mtime=0) as packed:  # type: ignore[no-untyped-call]
+                yield packed.write
+        else:
+            yield file.write

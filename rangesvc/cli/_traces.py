@@ -9,13 +9,11 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 
-from rangesvc.cli._console import printable, tell
-from rangesvc.trace._attribution import Attribution
-from rangesvc.trace._job import Reader, failure
-from rangesvc.trace._job_files import JobFiles, find_files, find_graphs
-from rangesvc.trace._merge import Part, Total
-from rangesvc.trace._summary import Failure, Summary
-from rangesvc.trace._timeline import TraceError
+from rangesvc.render import printable, tell
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.job import JobFiles, Part, Reader, Total, failure, find_files, find_graphs
+from rangesvc.trace.model import TraceError
+from rangesvc.trace.summary import Failure, Summary
 
 _QUIET_SECONDS = 0.5
 _LONGEST_NAME = 40
@@ -139,7 +137,7 @@ def _read_all(
             yield result
         return
     # Imported only now, to keep multiprocessing out of the start-up for one file.
-    from rangesvc.trace._workers import in_processes, on_dask, usable_cores
+    from rangesvc.trace.job import in_processes, on_dask, usable_cores
 
     if options.scheduler is None:
         results = in_processes(reader, paths, options.jobs or usable_cores())

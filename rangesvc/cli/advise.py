@@ -9,7 +9,9 @@ import textwrap
 
 import msgspec
 
-from rangesvc.cli._advice_text import (
+from rangesvc.cli._traces import at_least, find_traces, load_attribution
+from rangesvc.render import UsageError, printable, tell
+from rangesvc.render.text import (
     BLOCKER_HEADINGS,
     STRETCH_HEADINGS,
     STRETCH_LEGEND,
@@ -17,13 +19,9 @@ from rangesvc.cli._advice_text import (
     headline,
     stretch_rows,
 )
-from rangesvc.cli._console import UsageError, printable, tell
-from rangesvc.cli._traces import at_least, find_traces, load_attribution
-from rangesvc.trace._advice import Advice, advise
-from rangesvc.trace._advice_step import matches
-from rangesvc.trace._attribution import Attribution
-from rangesvc.trace._job import Reader
-from rangesvc.trace._job_files import own_format
+from rangesvc.trace.advice import Advice, advise, matches
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.job import Reader, own_format
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

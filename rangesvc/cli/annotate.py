@@ -6,14 +6,13 @@ import argparse
 import os
 from pathlib import Path
 
-from rangesvc.cli._console import UsageError, printable, tell
 from rangesvc.cli._output import atomic_writer, check_output, is_gzip_name
 from rangesvc.cli._traces import add_range_options, find_traces, load_attribution, make_reader, show_progress
-from rangesvc.trace._attribution import Attribution
-from rangesvc.trace._job import Reader
-from rangesvc.trace._job_files import stem
-from rangesvc.trace._timeline import TraceError
-from rangesvc.trace._writer import Outcome, Writer
+from rangesvc.render import UsageError, printable, tell
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.export import Outcome, Writer
+from rangesvc.trace.job import Reader, stem
+from rangesvc.trace.model import TraceError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from rangesvc.causal._trials import ProfileError
+from rangesvc.causal.profiles._trials import ProfileError
 from rangesvc.cli import _causal_run, _causal_show
-from rangesvc.cli._console import UsageError
+from rangesvc.render import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

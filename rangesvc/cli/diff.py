@@ -9,12 +9,11 @@ from fractions import Fraction
 
 import msgspec
 
-from rangesvc.cli._console import tell
-from rangesvc.cli._diff_text import markdown, regressions, table
 from rangesvc.cli._traces import add_job_options, load_summary
-from rangesvc.trace._diff import MIN_SHARE, Diff, compare
-from rangesvc.trace._diff_costs import Measure
-from rangesvc.trace._summary import TOP_KERNELS, Summary
+from rangesvc.render import tell
+from rangesvc.render.text import markdown, regressions, table
+from rangesvc.trace.diff import MIN_SHARE, Diff, Measure, compare
+from rangesvc.trace.summary import TOP_KERNELS, Summary
 
 _MEASURES: dict[str, Measure] = {"gpu": "gpu_ns", "cpu": "cpu_ns"}
 _EXIT_CODES = {None: 0, "passed": 0, "failed": 1, "incomplete": 2}

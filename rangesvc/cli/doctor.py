@@ -13,14 +13,14 @@ from difflib import get_close_matches
 from importlib import metadata
 from typing import Any
 
-from rangesvc import _registry
-from rangesvc._rank import current_rank
-from rangesvc._settings import VARIABLES, Settings, from_environment
+from rangesvc import _runtime
+from rangesvc._runtime import VARIABLES, Settings, from_environment
+from rangesvc._util import current_rank
 from rangesvc.backends.rocm import library_candidates
 from rangesvc.cli import _self_test
 from rangesvc.cli._checks import active_filters, output_problem, silencers
-from rangesvc.cli._console import printable
-from rangesvc.graphs import _driver
+from rangesvc.gpu import load_driver
+from rangesvc.render import printable
 
 _PROGRAM = "python your_program.py"
 _VENDOR_BACKENDS = ("nvtx", "rocm", "itt")
@@ -73,8 +73,8 @@ def execute(options: argparse.Namespace) -> int:
 
 def _examine() -> dict[str, Any]:
     settings, problems = from_environment()
-    selected = tuple(map(str, _registry.resolve(settings)))
-    attached = _registry.detected_tools()
+    selected = tuple(map(str, _runtime.resolve(settings)))
+    attached = _runtime.detected_tools()
     # Creating the trace backend would empty the user's recording.
     backends = {name: _probe(name, settings) for name in (*_VENDOR_BACKENDS, *selected) if name != "trace"}
     tools = {name: _find_tool(name) for name in _TOOLS}
@@ -104,7 +104,7 @@ def _examine() -> dict[str, Any]:
 
 def _probe(name: str, settings: Settings) -> _Backend:
     try:
-        backend = _registry.create(name, settings)
+        backend = _runtime.create_backend(name, settings)
         backend.close()
     except Exception as error:  # a backend can be anyone's code
         return _Backend(error=str(error))
@@ -121,7 +121,7 @@ def _torch_version() -> str | None:
 def _probe_driver() -> dict[str, Any]:
     fields = ("vendor", "library", "version", "names_kernels")
     try:
-        driver = _driver.load()
+        driver = load_driver()
     except OSError as error:
         return {**dict.fromkeys(fields), "error": str(error)}
     return {**{name: getattr(driver, name) for name in fields}, "error": None}

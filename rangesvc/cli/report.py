@@ -9,19 +9,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rangesvc.cli._console import UsageError, printable
 from rangesvc.cli._output import atomic_writer, check_output
 from rangesvc.cli._traces import add_job_options, load_summary, show_progress
 from rangesvc.cli.advise import add_blacklist_option, advise_and_warn
-from rangesvc.trace._advice import VERDICTS
-from rangesvc.trace._job import Reader
-from rangesvc.trace._job_files import find_files, own_format
-from rangesvc.trace._summarise import json_name
-from rangesvc.trace._summary import TOP_KERNELS, Summary
-from rangesvc.trace._timeline import TraceError
+from rangesvc.render import UsageError, printable
+from rangesvc.trace.advice import VERDICTS
+from rangesvc.trace.job import Reader, find_files, own_format
+from rangesvc.trace.model import TraceError
+from rangesvc.trace.summary import TOP_KERNELS, Summary, json_name
 
 if TYPE_CHECKING:
-    from rangesvc.report._page import Section
+    from rangesvc.render.html import Section
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     if find_spec("plotly") is None:
         raise UsageError("report needs Plotly: pip install 'rangesvc[report]'")
-    from rangesvc.report._report import render_report
+    from rangesvc.render.html import render_report
 
     output = Path(options.output)
     _protect([*options.traces, options.graphs or ""], output)
@@ -53,7 +51,7 @@ def execute(options: argparse.Namespace) -> int:
 
 def _advice(summary: Summary, options: argparse.Namespace) -> list[Section]:
     """Advice on the lowest rank that has a trace. A saved summary keeps no launches, so it gives none."""
-    from rangesvc.report._advice import advice_section
+    from rangesvc.render.html import advice_section
 
     given = {json_name(path): path for path in find_files(options.traces).traces}
     sources = [

@@ -8,12 +8,12 @@ import sys
 from contextlib import suppress
 from tempfile import NamedTemporaryFile
 
-from rangesvc import _registry
-from rangesvc._settings import Settings, from_environment
+from rangesvc import _runtime
+from rangesvc._runtime import Settings, from_environment
 from rangesvc.cli import _startup
 from rangesvc.cli._checks import active_filters, output_problem, silencers
 from rangesvc.cli._child import end_like_child, run_child
-from rangesvc.cli._console import UsageError, tell
+from rangesvc.render import UsageError, tell
 
 _MOST_FILES_NAMED = 8
 _MOST_ROWS = 200
@@ -46,7 +46,7 @@ def execute(options: argparse.Namespace) -> int:
     with NamedTemporaryFile(prefix="rangesvc-run-") as manifest:
         code = run_child(command, {**os.environ, "RANGE_RUN_MANIFEST": manifest.name})
         paths = [os.fsdecode(path) for path in dict.fromkeys(manifest.read().split(b"\0")) if path]
-    if paths or "trace" in _registry.resolve(settings) or silencers(settings):
+    if paths or "trace" in _runtime.resolve(settings) or silencers(settings):
         _report(paths, settings, options.modules)
     return end_like_child(code)
 
@@ -60,13 +60,13 @@ def _export_settings(backend: str | None, output: str | None) -> Settings:
     for name in settings.backend:
         try:
             if name != "auto":
-                _registry._load(str(name))
+                _runtime.load_backend(str(name))
         except (ValueError, ImportError) as error:
             raise UsageError(str(error)) from None
-    if output and "trace" not in _registry.resolve(settings):
+    if output and "trace" not in _runtime.resolve(settings):
         os.environ["RANGE_BACKEND"] += ",trace"
         settings, _ = from_environment()
-    if "trace" in _registry.resolve(settings):
+    if "trace" in _runtime.resolve(settings):
         if problem := output_problem(settings):
             raise UsageError(problem)
         if output:  # the program's children may start in other folders
@@ -100,10 +100,10 @@ def _report(paths: list[str], settings: Settings, modules: bool) -> None:
 def _print_tree(files: list[str]) -> bool:
     """Print one tree for all the recordings. Return False if they hold no range."""
     # Imported only now: NumPy starts threads, which would take the signals meant for the program.
-    from rangesvc.cli._summary_table import print_tree
+    from rangesvc.render.text import print_tree
     from rangesvc.trace import TraceError
-    from rangesvc.trace._attribution import Attribution, attribute
-    from rangesvc.trace._merge import summarise_files
+    from rangesvc.trace.attribution import Attribution, attribute
+    from rangesvc.trace.job import summarise_files
     from rangesvc.trace.readers import read
 
     def load(path: str) -> Attribution | None:

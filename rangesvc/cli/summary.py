@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from rangesvc.cli._console import UsageError, format_duration, tell
 from rangesvc.cli._traces import add_job_options, at_least, load_summary
-from rangesvc.trace._merge import arrange
-from rangesvc.trace._summary import TOP_KERNELS, Range, Summary
+from rangesvc.render import UsageError, format_duration, tell
+from rangesvc.trace.job import arrange
+from rangesvc.trace.summary import TOP_KERNELS, Range, Summary
 
 _ORDERS: dict[str, Callable[[Range], int | str] | None] = {
     "start": None,
@@ -59,8 +59,7 @@ def _print(summary: Summary, options: argparse.Namespace) -> None:
         sys.stdout.buffer.write(msgspec.json.encode(summary) + b"\n")
         return
     # Imported only now, to keep Rich out of the start-up of --json.
-    from rangesvc.cli._summary_csv import print_csv
-    from rangesvc.cli._summary_table import print_steps, print_tree
+    from rangesvc.render.text import print_csv, print_steps, print_tree
 
     if options.csv:
         print_csv(summary, options.by_step)

@@ -3,8 +3,8 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
-from rangesvc import _core, _service
-from rangesvc._warn import warn_once
+from rangesvc import _core, _runtime
+from rangesvc._util import warn_once
 from rangesvc.graphs import _marker
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class capture:
 
     def __enter__(self) -> "capture":
         self.id = self._marker = None
-        if _service.takes_part():
+        if _runtime.takes_part():
             from rangesvc.graphs._labelling import Labelling
 
             self._marker = _marker.UNLABELLED

@@ -15,9 +15,9 @@ from bisect import bisect_right
 from typing import Any
 
 from rangesvc import _core
-from rangesvc._warn import from_signal_handler, warn_once
-from rangesvc.graphs import _autograd, _driver
-from rangesvc.graphs._driver import Driver, DriverError
+from rangesvc._util import from_signal_handler, warn_once
+from rangesvc.gpu import Driver, DriverError, load_driver
+from rangesvc.graphs import _autograd
 from rangesvc.graphs._open_ranges import Stack, ThreadRanges, owners, shared
 
 _DEFAULT_STREAMS = (0, 1)  # these cannot capture, and a query of one is error 906 while another stream does
@@ -172,7 +172,7 @@ def begin(stream: int, vendor: str | None = None) -> Capture | None:
         stream = operator.index(stream)
         if stream in _DEFAULT_STREAMS:
             raise OSError("the default stream cannot capture: pass the stream on which the capture began")
-        capture = Capture(_driver.load(vendor), stream)
+        capture = Capture(load_driver(vendor), stream)
     except Exception as error:
         if from_signal_handler(error):
             raise

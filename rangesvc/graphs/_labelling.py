@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from rangesvc import _core, _service
+from rangesvc import _core, _runtime
 from rangesvc.graphs import _capture, _store
 from rangesvc.graphs._marker import UNLABELLED, marker_for
+
+
+def graphs_file() -> str | None:
+    """The template of the graphs file's path, if capture mode is on in this process."""
+    return _runtime.current_settings().graphs if _runtime.takes_part() else None
 
 
 class Labelling:
     """Make it just after `stream` began capturing. No method raises."""
 
     def __init__(self, stream: int, vendor: str | None = None) -> None:
-        _store.set_path(_service.graphs_file())
+        _store.set_path(graphs_file())
         self._capture = _capture.begin(stream, vendor)
         self._graph: dict[str, Any] | None = None
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from rangesvc import _core, _service
+from rangesvc import _core, _runtime
+from rangesvc._util import REPLAY_PREFIX
 
 
 def marker_for(graph_id: str) -> _core.Scope:
     """Make this once for each graph. No filter or step window drops it."""
-    return _core.annotate(f"rangesvc.replay:{graph_id}")._always()
+    return _core.annotate(f"{REPLAY_PREFIX}{graph_id}")._always()
 
 
 # No graph has this id. Without a marker, a replay could take the labels of a graph that looks the same.
@@ -38,7 +39,7 @@ class Replay:
 def _begin_in_torch_profiler(marker: _core.Scope) -> Any:
     """Open a `user_annotation` if torch.profiler is recording, and return its handle."""
     profiler = sys.modules.get("torch.autograd.profiler")
-    if not getattr(profiler, "_is_profiler_enabled", False) or not _service.takes_part():
+    if not getattr(profiler, "_is_profiler_enabled", False) or not _runtime.takes_part():
         return None
     # `record_function` goes through the dispatcher, and `_RecordFunctionFast` makes an operator's event.
     return sys.modules["torch"]._C._autograd._record_function_with_args_enter(marker.message)

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from rangesvc import _core
-from rangesvc._activity import activity_of
-from rangesvc._tasks import running_task_spans
+from rangesvc._runtime import activity_of, running_task_spans
+from rangesvc._util import REPLAY_PREFIX
 
-_REPLAY_PREFIX = "rangesvc.replay:"
 _endings = itertools.count()
 
 
@@ -28,7 +27,7 @@ class Range:
     @classmethod
     def of(cls, scope: _core.Scope, handle: _core.Span | None = None) -> Range:
         activity = activity_of(scope)
-        is_marker = activity.name.startswith(_REPLAY_PREFIX)
+        is_marker = activity.name.startswith(REPLAY_PREFIX)
         return cls(scope, activity.name, activity.args, handle, owns_nodes=not is_marker)
 
 

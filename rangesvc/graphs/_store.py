@@ -1,7 +1,5 @@
 """This process's captured graphs, in memory and in the graphs file."""
 
-import contextlib
-import fcntl
 import gzip
 import json
 import os
@@ -9,8 +7,16 @@ import sys
 import threading
 from typing import Any, BinaryIO
 
-from rangesvc._rank import current_rank, fill_path
-from rangesvc._warn import from_signal_handler, warn_once
+from rangesvc._util import (
+    GRAPHS_FORMAT,
+    AtomicFile,
+    claim,
+    current_rank,
+    fill_path,
+    from_signal_handler,
+    warn_once,
+    with_suffix,
+)
 
 _SIZE_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_NTASKS")
 _FOOTER = b"\n]}\n"
@@ -20,7 +26,7 @@ _template: str | None = None
 _encoded: list[bytes] = []
 _compressed: list[bytes] = []  # a gzip member for each of the first graphs
 _held: BinaryIO | None = None  # the file last written; its lock tells other processes that the name is taken
-_displaced = False
+_wanted = _path = ""  # the name that was asked for, and the one that was free
 _forked = False
 _inherited_rank = current_rank()
 
@@ -42,11 +48,11 @@ def annotations() -> dict[str, Any]:
 
 def set_path(template: str | os.PathLike[str] | None) -> None:
     """Name the file, which appears with the first graph. A later change of directory does not move it."""
-    global _template, _displaced
+    global _template
     wanted = None if template is None else os.path.abspath(os.path.expanduser(template))
     with _lock:
         if wanted != _template:
-            _template, _displaced = wanted, False
+            _template = wanted
             _hold(None)
             _save()
 
@@ -54,7 +60,7 @@ def set_path(template: str | os.PathLike[str] | None) -> None:
 def _header() -> bytes:
     rank = None if _is_child_without_own_rank() else current_rank()  # it may join a job as any rank
     ranked = "" if rank is None else f'"rank":{rank},'
-    return f'{{"format":"rangesvc.graphs","version":1,{ranked}"graphs":['.encode()
+    return f'{{"format":"{GRAPHS_FORMAT}","version":1,{ranked}"graphs":['.encode()
 
 
 def _has_other_ranks() -> bool:
@@ -69,33 +75,22 @@ def _is_child_without_own_rank() -> bool:
     return is_child and current_rank() == _inherited_rank
 
 
-def _with_suffix(path: str, suffix: str) -> str:
-    plain = path.removesuffix(".gz")
-    stem, extension = os.path.splitext(plain)
-    return f"{stem}.{suffix}{extension}{path[len(plain) :]}"
-
-
-def _belongs_to_another(path: str) -> bool:
-    try:
-        with open(path, "rb") as file:
-            if _held is None or not os.path.sameopenfile(file.fileno(), _held.fileno()):
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
-
-
 def _choose_path(template: str) -> str:
-    global _displaced
-    path = fill_path(template)
-    if os.path.exists(path) and not os.path.isfile(path):
+    global _wanted, _path
+    wanted = fill_path(template)
+    if os.path.exists(wanted) and not os.path.isfile(wanted):
         raise OSError("it is not a regular file")
-    if "{pid}" in template:
-        return path
-    if "{rank}" not in template and _has_other_ranks():
-        path = _with_suffix(path, f"rank{current_rank()}")
-    _displaced = _displaced or _is_child_without_own_rank() or _belongs_to_another(path)
-    return _with_suffix(path, str(os.getpid())) if _displaced else path
+    first = wanted
+    if "{pid}" not in template:
+        if "{rank}" not in template and _has_other_ranks():
+            first = wanted = with_suffix(wanted, f"rank{current_rank()}")
+        if _is_child_without_own_rank():
+            first = with_suffix(wanted, os.getpid())
+    if wanted != _wanted or _held is None:
+        _path, fd = claim(wanted, first, create=False)
+        _wanted = wanted
+        _hold(None if fd is None else open(fd, "ab"))  # noqa: SIM115
+    return _path
 
 
 def _pieces(path: str) -> list[bytes]:
@@ -114,16 +109,8 @@ def _hold(file: BinaryIO | None) -> None:
 
 def _replace(path: str, pieces: list[bytes]) -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    draft = f"{path}.{os.urandom(4).hex()}.tmp"
-    with contextlib.ExitStack() as undo:
-        file = undo.enter_context(open(draft, "xb"))
-        undo.callback(os.unlink, draft)
+    with AtomicFile(path, claimed=True) as file:
         file.writelines(pieces)
-        file.flush()
-        with contextlib.suppress(OSError):  # some cluster file systems have no locks
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        os.replace(draft, path)
-        undo.pop_all()
     _hold(file)
 
 

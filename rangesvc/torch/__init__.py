@@ -1,5 +1,7 @@
 """PyTorch support. Importing this package does not import torch."""
 
+from rangesvc.torch._attach import attach as _attach  # noqa: F401
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from rangesvc.torch._fx import annotate_graph

@@ -9,8 +9,8 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from rangesvc import _core
-from rangesvc._activity import name_of
-from rangesvc._warn import warn_once
+from rangesvc._runtime import name_of
+from rangesvc._util import warn_once
 
 
 def backward_of(scope: _core.Scope) -> _core.Scope:

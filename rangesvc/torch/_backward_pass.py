@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from rangesvc import _core
-from rangesvc._warn import from_signal_handler, warn_once
+from rangesvc._util import from_signal_handler, warn_once
 from rangesvc.torch import _node_owners, _profiler
 from rangesvc.torch._forward_log import OUTSIDE, Call, next_number, this_thread
 from rangesvc.torch._node_owners import Node

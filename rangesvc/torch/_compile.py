@@ -16,15 +16,11 @@ from torch._dynamo.variables import ConstantVariable
 from torch._dynamo.variables.builder import VariableBuilder
 from torch._dynamo.variables.ctx_manager import NullContextVariable
 
-from rangesvc import _core, _steps
-from rangesvc._imports import when_imported
+from rangesvc import _core, _runtime
+from rangesvc._util import when_imported
 
 # These run for real in frames that Dynamo leaves to Python, where it would try to compile them.
-_NEVER_COMPILED = (
-    *("_activity", "_annotator", "_decorator", "_name_table", "_recording", "_registry", "_route"),
-    *("_service", "_settings", "_steps", "_tasks", "_warn", "_window", "_wrapper"),
-    *("backends", "causal", "graphs", "testing", "torch._profiler"),
-)
+_NEVER_COMPILED = ("_runtime", "_util", "backends", "causal", "gpu", "graphs", "testing", "torch._profiler")
 
 
 class _SilentScope:
@@ -102,10 +98,10 @@ def _nothing(*args: Any, **kwargs: Any) -> None:
 _STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
     _core.annotate: _annotate,
     _core.start_range: _start_range,
-    _steps.step: _step,
-    _steps.steps: _each_item,
+    _runtime.step: _step,
+    _runtime.steps: _each_item,
     **dict.fromkeys((_core.mark, _core.counter, _core.push_range, _core.pop_range), _nothing),
-    **dict.fromkeys((_core.end_range, _core.start, _core.stop, _steps.progress), _nothing),
+    **dict.fromkeys((_core.end_range, _core.start, _core.stop, _runtime.progress), _nothing),
     # A decorator's wrapper calls these, so it needs no test for compilation on its fast path.
     **dict.fromkeys((_core.enter, _core.leave, _core.resume, _core.suspend), _nothing),
 }
@@ -140,7 +136,7 @@ def install() -> None:
         torch.compiler.substitute_in_graph(original, skip_signature_check=True)(stand_in)
     _silence(_core.Scope)
     _silence(_SilentScope)
-    _silence(_steps._Step, _StepVariable)
+    _silence(_runtime.Step, _StepVariable)
     _silence(_SilentStep, _StepVariable)
     when_imported("rangesvc.torch._backward", lambda module: _silence(module.BackwardScope))
     for name in _NEVER_COMPILED:

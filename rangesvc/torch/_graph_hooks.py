@@ -8,9 +8,8 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
-from rangesvc import _service
-from rangesvc._warn import from_signal_handler, warn_once
-from rangesvc.graphs._labelling import Labelling
+from rangesvc._util import from_signal_handler, warn_once
+from rangesvc.graphs._labelling import Labelling, graphs_file
 from rangesvc.graphs._marker import UNLABELLED, Replay
 
 _Method = Callable[..., Any]
@@ -30,7 +29,7 @@ def install(module: ModuleType) -> None:
 
 def _on_begin(original: _Method) -> _Method:
     def capture_begin(self: Any, *args: Any, **kwargs: Any) -> Any:
-        wanted = _service.graphs_file() is not None  # may load backends, so it precedes the capture
+        wanted = graphs_file() is not None  # may load backends, so it precedes the capture
         result = original(self, *args, **kwargs)
         _forget(self)
         if wanted:

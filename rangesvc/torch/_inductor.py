@@ -22,7 +22,7 @@ from torch._inductor.scheduler import NopKernelSchedulerNode, Scheduler
 from torch._inductor.virtualized import V
 from torch.fx import GraphModule, Node
 
-from rangesvc._warn import warn_once
+from rangesvc._util import warn_once
 from rangesvc.torch._fx_cursor import Cursor, Names, route
 from rangesvc.torch._fx_paths import Path, common_path, node_paths
 

@@ -12,8 +12,8 @@ import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from rangesvc import _core, _service
-from rangesvc._warn import warn_once
+from rangesvc import _core, _runtime
+from rangesvc._util import warn_once
 from rangesvc.torch import _backward_pass, _module_calls, _training
 from rangesvc.torch._backward import backward_of
 
@@ -67,7 +67,7 @@ def annotate_modules(
     patterns = _patterns(include)
     optimizers = _listed(optimizer, lambda item: hasattr(item, "step"), "optimizer must hold optimizers")
     replicated = [module for module in model.modules() if isinstance(module, DistributedDataParallel)]
-    if not _service.takes_part():
+    if not _runtime.takes_part():
         return ModuleRanges([])
 
     undo: list[Callable[[], None]] = []

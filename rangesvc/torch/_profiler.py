@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from functools import wraps
 
-from rangesvc import _service
+from rangesvc import _runtime
+from rangesvc._util import warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,7 +52,10 @@ def _set_recording(recording: bool) -> None:
     if recording != gate["recording"]:
         gate["recording"], _takes_keywords = recording, False
         _events.clear()  # destroying an event ends it
-        _service.follow_torch_profiler()
+        try:
+            _runtime.offer_backend("torch", recording)
+        except ValueError as error:
+            warn_once("torch.profiler", f"torch.profiler gets no ranges: {error}")
 
 
 def begin(name: str, keywords: dict[str, Any] | None = None) -> object:

@@ -10,7 +10,7 @@ from typing import Any
 from torch import fx, nn
 from torch.compiler import is_compiling, is_dynamo_compiling
 
-from rangesvc._warn import from_signal_handler, warn_once
+from rangesvc._util import from_signal_handler, warn_once
 from rangesvc.torch import _module_calls
 from rangesvc.torch._modules import annotate_modules
 from rangesvc.torch._uncompiled import passes_through, uncompiled

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 
-from rangesvc.trace._attribution import attribute
-from rangesvc.trace._in_place import annotate_trace
-from rangesvc.trace._label_sources import LabelSource, load_labels
-from rangesvc.trace._summarise import summarise
-from rangesvc.trace._summary import TOP_KERNELS, Summary
-from rangesvc.trace._timeline import Timeline, TraceError
+from rangesvc.trace.attribution import attribute
+from rangesvc.trace.attribution.sources import LabelSource, load_labels
+from rangesvc.trace.export import annotate_trace
+from rangesvc.trace.model import Timeline, TraceError
 from rangesvc.trace.readers import read
+from rangesvc.trace.summary import TOP_KERNELS, Summary, summarise
 
 __all__ = ["Summary", "Trace", "TraceError", "annotate_trace", "load"]
 

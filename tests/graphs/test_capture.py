@@ -258,7 +258,7 @@ def test_a_graph_that_is_gone_is_never_touched(driver, mishap):
 
 
 def test_the_default_stream_is_never_queried(driver, monkeypatch):
-    monkeypatch.setattr("rangesvc._warn._given", set())
+    monkeypatch.setattr("rangesvc._util.warnings._given", set())
     with pytest.warns(RuntimeWarning, match="default stream"):
         assert _capture.begin(0, driver.vendor) is None
     assert driver.calls() == {}

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from itertools import count
 
-from rangesvc.trace._merge import Part, Total
+from rangesvc.trace.job._merge import Part, Total
 
 _EPOCH = 1_700_000_000_000_000
 _correlations = count(1)

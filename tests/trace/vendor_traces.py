@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 
-from rangesvc.trace._attribution import attribute
+from rangesvc.trace.attribution._attribute import attribute
 
 
 def write_tables(path, **tables):

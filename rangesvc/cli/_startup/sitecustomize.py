@@ -17,7 +17,7 @@ class _TorchWatcher:
             return None
         self.has_seen_torch = True
         try:
-            from rangesvc._imports import when_imported
+            from rangesvc._util import when_imported
         except ImportError:
             sys.stderr.write(f"rangesvc: no module ranges, because {sys.executable} cannot import rangesvc\n")
             return None

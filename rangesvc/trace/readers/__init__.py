@@ -6,12 +6,11 @@ import json
 import os
 from itertools import chain, islice
 
-from rangesvc.trace._json_source import Progress
-from rangesvc.trace._json_stream import JsonStream
-from rangesvc.trace._timeline import Timeline, TraceError
+from rangesvc.trace.model import Timeline, TraceError
 from rangesvc.trace.readers import chrome, recording
 from rangesvc.trace.readers._events import Event
 from rangesvc.trace.readers._other import read_non_json, read_other_json
+from rangesvc.trace.readers.json import JsonStream, Progress
 
 __all__ = ["read", "read_loaded"]
 

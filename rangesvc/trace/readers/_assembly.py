@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from rangesvc.trace._timeline import (
+from rangesvc.trace.model import (
     NONE,
     Calls,
     Column,

@@ -8,8 +8,7 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
-from rangesvc.trace._intervals import covers
-from rangesvc.trace._timeline import NONE, SliceKind, Timeline
+from rangesvc.trace.model import NONE, SliceKind, Timeline, covers
 from rangesvc.trace.readers._builder import Builder, Columns, Numbering
 from rangesvc.trace.readers._events import Event
 from rangesvc.trace.readers._times import nanoseconds

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rangesvc.trace._timeline import NONE, Calls, Column, Slices, Stream, Thread, Timeline, Work
+from rangesvc.trace.model import NONE, Calls, Column, Slices, Stream, Thread, Timeline, Work
 from rangesvc.trace.readers._events import ANY_ARGS, Event, Id
 from rangesvc.trace.readers._times import NO_TIME, nanoseconds
 

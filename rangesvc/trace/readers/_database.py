@@ -14,8 +14,8 @@ from typing import IO, Any, cast
 import numpy as np
 from isal import igzip
 
-from rangesvc.trace._json_source import MAX_FILE_BYTES
-from rangesvc.trace._timeline import NONE, Column, TraceError
+from rangesvc.trace.model import NONE, Column, TraceError
+from rangesvc.trace.readers.json import MAX_FILE_BYTES
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 _CHUNK_BYTES = 1 << 22

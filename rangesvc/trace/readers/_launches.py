@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rangesvc.trace._json_stream import JsonStream
-from rangesvc.trace._timeline import NONE, Column, Timeline, WorkKind
+from rangesvc.trace.model import NONE, Column, Timeline, WorkKind
 from rangesvc.trace.readers._builder import Columns, Numbering, track_of
 from rangesvc.trace.readers._events import Event
 from rangesvc.trace.readers._times import nanoseconds
+from rangesvc.trace.readers.json import JsonStream
 
 _AMBIGUOUS = -2
 _LAUNCH_FLOWS = ("ac2g", "async", "async_gpu", "async_cpu_to_gpu")

@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rangesvc.trace._attribution import attribute
-from rangesvc.trace._captures import calls_named, find_captures, processes, split_context
-from rangesvc.trace._intervals import covers, rows_by_value
-from rangesvc.trace._timeline import NONE, Calls, Column, Label, Timeline, Work
+from rangesvc.trace.attribution import attribute
+from rangesvc.trace.attribution.sources import calls_named, find_captures, processes, split_context
+from rangesvc.trace.model import NONE, Calls, Column, Label, Timeline, Work, covers, rows_by_value
 
 #: A process, and the id of a node in it.
 NodeKey = tuple[int, int]

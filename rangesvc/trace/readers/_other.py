@@ -9,12 +9,11 @@ from typing import Any, cast
 
 from isal import isal_zlib
 
-from rangesvc.trace._json_source import Progress
-from rangesvc.trace._json_stream import JsonStream
-from rangesvc.trace._timeline import Timeline, TraceError
+from rangesvc.trace.model import Timeline, TraceError
 from rangesvc.trace.readers import ascend, nsys, rocpd, rocprof_csv, rocprof_v1
 from rangesvc.trace.readers._assembly import Assembly
 from rangesvc.trace.readers._database import SQLITE_MAGIC, open_database, open_unpacked
+from rangesvc.trace.readers.json import JsonStream, Progress
 
 _HEAD_BYTES = 4096
 # isal's stubs give its error class as an instance.

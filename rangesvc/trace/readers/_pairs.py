@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rangesvc.trace._timeline import NONE, Column, SliceKind
+from rangesvc.trace.model import NONE, Column, SliceKind
 from rangesvc.trace.readers._builder import Builder, Columns, Memo, Numbering, column, track_of
 from rangesvc.trace.readers._events import Event
 from rangesvc.trace.readers._times import NO_TIME, nanoseconds

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from rangesvc.trace._timeline import NONE, SliceKind, WorkKind
+from rangesvc.trace.model import NONE, SliceKind, WorkKind
 from rangesvc.trace.readers._assembly import Assembly
 
 _SPAN_FUNCTIONS = ("roctxProcessRange", "roctxRangeStart")

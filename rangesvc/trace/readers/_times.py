@@ -8,7 +8,7 @@ from decimal import ROUND_HALF_UP, Decimal
 import numpy as np
 from msgspec import Raw
 
-from rangesvc.trace._timeline import Column
+from rangesvc.trace.model import Column
 
 #: Stands for a time that is absent, is no number, or is too large to add to another.
 NO_TIME = -(1 << 62)

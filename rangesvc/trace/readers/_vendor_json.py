@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from rangesvc.trace._json_stream import JsonStream
 from rangesvc.trace.readers._assembly import Assembly
+from rangesvc.trace.readers.json import JsonStream
 
 Id = int | str
 

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from rangesvc.trace._json_stream import JsonStream
-from rangesvc.trace._timeline import NONE, SliceKind, Timeline, WorkKind
+from rangesvc.trace.model import NONE, SliceKind, Timeline, WorkKind
 from rangesvc.trace.readers._assembly import OPERATOR_NAME, Assembly
 from rangesvc.trace.readers._times import to_ns
 from rangesvc.trace.readers._vendor_json import Event, Id, events
+from rangesvc.trace.readers.json import JsonStream
 
 _HARDWARE = "Ascend Hardware"
 _RUNTIME = re.compile(r"\b(CANN|AscendCL|Runtime|GE)$")

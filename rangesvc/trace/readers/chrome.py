@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from rangesvc.trace._json_stream import Batch, JsonStream
-from rangesvc.trace._timeline import SliceKind, Timeline, TraceError
+from rangesvc.trace.model import SliceKind, Timeline, TraceError
 from rangesvc.trace.readers import kineto
 from rangesvc.trace.readers._builder import Builder
 from rangesvc.trace.readers._events import Event
 from rangesvc.trace.readers._pairs import ASYNC_PHASES, NESTED_PHASES, Pairs
+from rangesvc.trace.readers.json import Batch, JsonStream
 
 #: What we add to a trace ourselves, and Kineto's arrows to the GPU, which repeat its correlation ids.
 _PASSED_OVER = ("rangesvc", "rangesvc.flow", "ac2g")

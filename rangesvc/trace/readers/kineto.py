@@ -11,13 +11,13 @@ import msgspec
 import numpy as np
 from msgspec import Raw, Struct, field
 
-from rangesvc.trace._json_stream import JsonStream
-from rangesvc.trace._timeline import NONE, Calls, Column, Shape, SliceKind, Timeline, Work, WorkKind
+from rangesvc.trace.model import NONE, Calls, Column, Shape, SliceKind, Timeline, Work, WorkKind
 from rangesvc.trace.readers._autograd import BACKWARD_OPERATOR, Autograd
 from rangesvc.trace.readers._builder import Builder, Columns, Memo, column
 from rangesvc.trace.readers._events import ArgsDecoder, Event
 from rangesvc.trace.readers._launches import Evidence, find_launches
 from rangesvc.trace.readers._times import NO_TIME
+from rangesvc.trace.readers.json import JsonStream
 
 _Table = TypeVar("_Table", Calls, Work)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rangesvc.trace._timeline import NONE, Column, SliceKind, Timeline, TraceError, WorkKind
+from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, TraceError, WorkKind
 from rangesvc.trace.readers._assembly import OPERATOR_NAME, Assembly
 from rangesvc.trace.readers._database import Database, open_database, unpack
 from rangesvc.trace.readers._nsys_graphs import Creations, find_creations, label_nodes

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from rangesvc.trace._json_stream import JsonStream
-from rangesvc.trace._timeline import NONE, Column, SliceKind, Timeline, TraceError
+from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, TraceError
 from rangesvc.trace.readers._builder import Builder, Memo, column
 from rangesvc.trace.readers._events import Event
 from rangesvc.trace.readers._pairs import NESTED_PHASES, Pairs
 from rangesvc.trace.readers._times import NO_TIME, nanoseconds
+from rangesvc.trace.readers.json import JsonStream
 
 _FORMAT = "rangesvc.recording"
 _VERSION = 1

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from rangesvc.trace._timeline import NONE, WorkKind
+from rangesvc.trace.model import NONE, WorkKind
 from rangesvc.trace.readers._assembly import Assembly
 from rangesvc.trace.readers._database import Database
 from rangesvc.trace.readers._rocprofv3 import Process, kernel_kind, stream_name

@@ -12,7 +12,7 @@ from pathlib import Path
 from sys import intern
 from typing import NamedTuple
 
-from rangesvc.trace._timeline import NONE, Timeline, TraceError, WorkKind
+from rangesvc.trace.model import NONE, Timeline, TraceError, WorkKind
 from rangesvc.trace.readers._assembly import Assembly
 from rangesvc.trace.readers._database import open_unpacked
 from rangesvc.trace.readers._rocprofv3 import Process, kernel_kind, stream_name

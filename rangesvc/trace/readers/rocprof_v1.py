@@ -7,12 +7,12 @@ from bisect import bisect_right
 from collections import defaultdict, deque
 from typing import Any, NamedTuple
 
-from rangesvc.trace._json_stream import JsonStream
-from rangesvc.trace._timeline import NONE, SliceKind, Timeline, WorkKind
+from rangesvc.trace.model import NONE, SliceKind, Timeline, WorkKind
 from rangesvc.trace.readers._assembly import Assembly
 from rangesvc.trace.readers._rocprofv3 import kernel_kind
 from rangesvc.trace.readers._times import to_ns
 from rangesvc.trace.readers._vendor_json import Event, Id, events
+from rangesvc.trace.readers.json import JsonStream
 
 # rocprof gives each kind of record a process of a fixed number. GPUs follow these.
 _MARKERS, _COPIES, _HIP, _HSA, _KFD, _FIRST_GPU = "0", "1", "2", "3", "4", 6

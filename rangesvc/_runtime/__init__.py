@@ -1,0 +1,58 @@
+"""The Python side of a range: settings, filters, the backends in use, the decorator and steps.
+
+It names no backend and no integration. Backends come through `register_backend`, and integrations attach
+to `hooks`. Everything here runs in the user's process, and imports only what Python has loaded already.
+"""
+
+from rangesvc._runtime import callbacks, hooks
+from rangesvc._runtime.activity import activity_of, clean_text, name_of
+from rangesvc._runtime.annotator import Activity, ActivityAnnotator
+from rangesvc._runtime.registry import create_backend, detected_tools, load_backend, register_backend, resolve
+from rangesvc._runtime.route import Collector
+from rangesvc._runtime.service import (
+    add_extra,
+    configure,
+    current_settings,
+    is_disabled,
+    keep_extra,
+    offer_backend,
+    remove_extra,
+    status,
+    takes_part,
+)
+from rangesvc._runtime.settings import VARIABLES, Settings, from_environment
+from rangesvc._runtime.stepping import Step, progress, step, steps
+from rangesvc._runtime.tasks import running_task_spans
+
+__all__ = [
+    "VARIABLES",
+    "Activity",
+    "ActivityAnnotator",
+    "Collector",
+    "Settings",
+    "Step",
+    "activity_of",
+    "add_extra",
+    "callbacks",
+    "clean_text",
+    "configure",
+    "create_backend",
+    "current_settings",
+    "detected_tools",
+    "from_environment",
+    "hooks",
+    "is_disabled",
+    "keep_extra",
+    "load_backend",
+    "name_of",
+    "offer_backend",
+    "progress",
+    "register_backend",
+    "remove_extra",
+    "resolve",
+    "running_task_spans",
+    "status",
+    "step",
+    "steps",
+    "takes_part",
+]

@@ -1,0 +1,83 @@
+"""The slow paths of a range, which the core calls by name."""
+
+from __future__ import annotations
+
+import sys
+
+from rangesvc import _core
+from rangesvc._runtime import hooks
+from rangesvc._runtime.activity import clean_text, name_of
+from rangesvc._runtime.route import Essential, report_failure
+from rangesvc._runtime.service import activate as activate
+from rangesvc._runtime.service import count_misuse, is_disabled
+from rangesvc._runtime.tasks import running_task_spans
+from rangesvc._util import from_signal_handler, warn_once
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from rangesvc._runtime.annotator import ActivityAnnotator
+
+
+def absorb(culprit: ActivityAnnotator | None, error: BaseException) -> bool:
+    """Warn of an error inside a range's call. Return False if it is the program's own, from a signal."""
+    if isinstance(error, (KeyboardInterrupt, SystemExit)) and _on_main_thread():
+        return False
+    if from_signal_handler(error):
+        return False
+    if culprit is None:
+        warn_once("internal", f"a range was lost to {type(error).__name__}: {clean_text(error)}")
+    else:
+        report_failure(culprit, error)
+    return True
+
+
+def _on_main_thread() -> bool:
+    import threading
+
+    return threading.current_thread() is threading.main_thread()
+
+
+def misuse(kind: str, scope: _core.Scope) -> _core.Scope:
+    """Count a misuse, and return its mark."""
+    count_misuse(kind.replace(" ", "_"))
+    message = kind if scope.message is None else f"{kind}: {name_of(scope)}"
+    return _core.annotate(Essential(message), "red", scope.domain)
+
+
+def backward_scope(scope: _core.Scope, backward: object) -> object:
+    if backward and not is_disabled():
+        for make in hooks.backward_scopes:
+            if (made := make(scope)) is not None:
+                return made
+    return scope
+
+
+def decorate(scope: _core.Scope, target: object) -> object:
+    if is_disabled():
+        return target
+    from rangesvc._runtime import decorator as _decorator
+
+    return _decorator.decorate(scope, target)
+
+
+def freeze_args(args: Any) -> tuple[object, ...] | None:
+    try:
+        return tuple(part for key, value in dict(args).items() for part in (key, value))
+    except Exception:
+        warn_once("args", f"`args` must be a mapping, not {type(args).__name__}; it is ignored")
+        return None
+
+
+def reduce_scope(scope: _core.Scope) -> tuple[object, ...]:
+    fields = (scope.message, scope.color, scope.domain, scope.category, scope.payload)
+    return restore_scope, (fields, {"args": scope.args})
+
+
+def restore_scope(fields: tuple[Any, ...], keywords: dict[str, Any]) -> object:
+    """Users' pickles name this function."""
+    return _core.annotate(*fields, **keywords)
+
+
+_core.connect(sys.modules[__name__], running_task_spans)

@@ -1,0 +1,22 @@
+"""Where integrations attach, so that the runtime need not know them."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from rangesvc._core import Scope
+    from rangesvc._runtime.settings import Settings
+
+#: Told of the settings each time that they take effect.
+on_settings: list[Callable[[Settings], None]] = []
+
+#: Told of each unit of useful work, by its name.
+on_progress: list[Callable[[str], None]] = []
+
+#: Told of each class that is made to stand in for a decorated object.
+on_proxy_class: list[Callable[[type], None]] = []
+
+#: Asked in turn what `annotate(..., backward=True)` should return. None leaves it to the next.
+backward_scopes: list[Callable[[Scope], object | None]] = []

@@ -1,0 +1,1 @@
+"""rangesvc.causal.profiles."""

@@ -1,0 +1,5 @@
+"""The CUDA and HIP drivers, through ctypes. `load_driver` finds the one that the process uses."""
+
+from rangesvc.gpu._driver import Driver, DriverError, load_driver
+
+__all__ = ["Driver", "DriverError", "load_driver"]

@@ -1,0 +1,70 @@
+"""Attaches the PyTorch integration to the runtime, each part once the program imports what it needs."""
+
+from __future__ import annotations
+
+import os
+
+from rangesvc import _runtime
+from rangesvc._util import is_installed, when_imported
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+
+    from rangesvc._core import Scope
+
+_graph_hooks_wanted = False
+
+
+def attach() -> None:
+    """Call this once, when the whole range API is loaded. It imports no torch."""
+    _runtime.hooks.backward_scopes.append(_backward_scope)
+    _runtime.hooks.on_proxy_class.append(_hide_from_compiler)
+    _runtime.hooks.on_settings.append(lambda settings: _want_graph_hooks(settings.graphs))
+    when_imported("torch._dynamo", _install_compiler_rules)
+    if not _runtime.is_disabled():
+        when_imported("torch.autograd.profiler", _install_profiler_hooks)
+    # The other variables wait for the first range, but by then torch may have begun a capture.
+    _want_graph_hooks(os.environ.get("RANGE_GRAPHS", "").strip())
+
+
+def _backward_scope(scope: Scope) -> object | None:
+    if not is_installed("torch"):
+        return None
+    from rangesvc.torch._backward import BackwardScope
+
+    return BackwardScope(scope)
+
+
+def _hide_from_compiler(proxy_class: type) -> None:
+    def hide(module: ModuleType) -> None:
+        from rangesvc.torch import _compile
+
+        _compile.see_through(proxy_class)
+
+    when_imported("torch._dynamo", hide)
+
+
+def _want_graph_hooks(graphs_file: str | None) -> None:
+    global _graph_hooks_wanted
+    if graphs_file and not _graph_hooks_wanted and not _runtime.is_disabled():
+        _graph_hooks_wanted = True
+        when_imported("torch.cuda.graphs", _install_graph_hooks)
+
+
+def _install_graph_hooks(module: ModuleType) -> None:
+    from rangesvc.torch import _graph_hooks
+
+    _graph_hooks.install(module)
+
+
+def _install_profiler_hooks(module: ModuleType) -> None:
+    from rangesvc.torch import _profiler
+
+    _profiler.install(module)
+
+
+def _install_compiler_rules(module: ModuleType) -> None:
+    from rangesvc.torch import _compile
+
+    _compile.install()

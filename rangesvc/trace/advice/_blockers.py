@@ -1,0 +1,105 @@
+"""What capture forbids, and which operator did it."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, gather, rows_by_value
+from rangesvc.trace.summary import Mask
+
+SYNC = "synchronising call"
+HOST_COPY = "blocking copy to the host"
+BLOCKING_COPY = "blocking copy"
+ALLOCATION = "allocation from the driver"
+CHANGES = "kernels or shapes change between steps"
+BLACKLISTED = "blacklisted"
+LOADING = "data loading"
+REPLAY = "graph replay"
+#: When one operator does several of these, the first is its reason.
+REASONS = (BLACKLISTED, LOADING, HOST_COPY, BLOCKING_COPY, SYNC, REPLAY, ALLOCATION, CHANGES)
+WAITING = (SYNC, HOST_COPY, BLOCKING_COPY)
+
+LOADERS = ("fetch", "enumerate(DataLoader)*")
+KERNEL_LAUNCH = re.compile(r"(cuda|cu|hip)\w*Launch\w*Kernel|(cuda|cu|hip)GraphLaunch")
+GRAPH_LAUNCH = re.compile(r"(cuda|cu|hip)GraphLaunch")
+
+_CALLS = (
+    (SYNC, re.compile(r"(cuda|cu|hip)\w*Synchronize")),
+    (BLOCKING_COPY, re.compile(r"(cuda|cu|hip)Memcpy(?!\w*Async)")),
+    (
+        ALLOCATION,
+        re.compile(
+            r"(cuda|cu|hip)(?!\w*(Async|FromPool))(Ext)?(Mem)?(Host)?"
+            r"(Malloc|Alloc|Free|Register|Unregister|Create|Map|Unmap|Release)(?!\w*(Channel|Object))"
+        ),
+    ),
+    (REPLAY, GRAPH_LAUNCH),
+)
+TO_HOST = re.compile(r"DtoH|D2H|Device ?(To|-to-|_TO_|-> )Host", re.IGNORECASE)
+#: Aligning takes time with the square of the length. A longer difference counts as changed throughout.
+_LONGEST_ALIGNMENT = 2000
+
+
+def call_reason(call: str, copies: Sequence[str]) -> str | None:
+    """`copies` names the copies that the call made. One with pageable memory blocks, even if called async."""
+    reason = next((reason for reason, pattern in _CALLS if pattern.match(call)), None)
+    if reason is None and any("pageable" in copy.lower() for copy in copies):
+        reason = BLOCKING_COPY
+    if reason == BLOCKING_COPY and any(map(TO_HOST.search, (call, *copies))):
+        return HOST_COPY
+    return reason
+
+
+def named(timeline: Timeline, column: Column, fits: Callable[[str], object]) -> Mask:
+    used, inverse = np.unique(column, return_inverse=True)
+    return np.array([bool(fits(timeline.names[name])) for name in used.tolist()], dtype=bool)[inverse]
+
+
+def telling_operators(timeline: Timeline) -> Column:
+    """The outermost operator such as `aten::item` round each call. Autograd's wrappers tell nothing."""
+    slices, calls = timeline.slices, timeline.calls
+    tells = named(timeline, slices.name, lambda name: "::" in name and "autograd::" not in name)
+    tells &= slices.kind == SliceKind.OPERATOR
+    found = np.full(len(calls), NONE)
+    for thread, rows in rows_by_value(calls.thread):
+        own = np.flatnonzero(tells & (slices.thread == thread))
+        if len(own):
+            own = own[np.lexsort((-slices.end[own], slices.start[own]))]
+            own = own[np.append(True, slices.end[own[1:]] > np.maximum.accumulate(slices.end[own])[:-1])]
+            last = gather(own, np.searchsorted(slices.start[own], calls.start[rows], side="right") - 1, NONE)
+            found[rows] = np.where(calls.end[rows] <= slices.end[last], last, NONE)
+    return found
+
+
+def changed(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> set[int]:
+    """Our positions that differ from theirs. Where they have more in mid-step, the one that follows."""
+    if len(ours) != len(theirs):
+        return _changed_when_aligned(ours, theirs)
+    in_place = {at for at, (one, other) in enumerate(zip(ours, theirs, strict=True)) if one != other}
+    # Aligning is slow, and only helps if most of them have merely moved.
+    if len(in_place) <= 2 * sum((Counter(ours) - Counter(theirs)).values()):
+        return in_place
+    return min(in_place, _changed_when_aligned(ours, theirs), key=len)
+
+
+def _changed_when_aligned(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> set[int]:
+    head = _shared_length(ours, theirs)
+    tail = _shared_length(ours[head:][::-1], theirs[head:][::-1])
+    left, right = ours[head : len(ours) - tail], theirs[head : len(theirs) - tail]
+    if max(len(left), len(right)) > _LONGEST_ALIGNMENT:
+        spans = [(head, head + len(left))]
+    else:
+        edits = SequenceMatcher(None, left, right, autojunk=False).get_opcodes()
+        spans = [(head + first, head + last) for edit, first, last, _, _ in edits if edit != "equal"]
+    inserted = {first for first, last in spans if 0 < first == last < len(ours)}
+    return inserted.union(*(range(first, last) for first, last in spans))
+
+
+def _shared_length(one: Sequence[Hashable], other: Sequence[Hashable]) -> int:
+    differing = (at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
+    return next(differing, min(len(one), len(other)))

@@ -1,0 +1,281 @@
+"""Gives each piece of GPU work to the ranges that were open when it was launched."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rangesvc.trace.attribution._backward import Backward, join_backward
+from rangesvc.trace.attribution._nesting import OUTSIDE, PROFILER_STEP, Contexts, Nesting
+from rangesvc.trace.attribution.replays import GraphLabels, is_marker, match_replays
+from rangesvc.trace.model import (
+    NONE,
+    ROOT,
+    Column,
+    Label,
+    PathTree,
+    SliceKind,
+    Timeline,
+    covers,
+    gather,
+    rows_by_value,
+    union_by_group,
+)
+
+
+class Reason(IntEnum):
+    """Why work has no range."""
+
+    NO_LAUNCH = 0
+    OUTSIDE_RANGES = 1
+    UNRELATED_SPANS = 2
+    UNKNOWN_CALLER = 3
+    ENGINE_CALLBACK = 4
+
+
+#: Each reason's key in a summary, and what the user can do about it.
+REASONS = {
+    Reason.NO_LAUNCH: (
+        "no launch in the trace",
+        "start the profiler before the work is queued, and record the runtime's calls (CPU activity)",
+    ),
+    Reason.OUTSIDE_RANGES: ("launched outside every range", "annotate the code, or try --modules or --ops"),
+    Reason.UNRELATED_SPANS: (
+        "launched while unrelated start/end ranges were open",
+        "put one range round all the tasks, or profile one at a time",
+    ),
+    Reason.UNKNOWN_CALLER: (
+        "launched by autograd for an unknown thread",
+        "mark the steps with rangesvc.steps(), so that the thread that calls backward() is known",
+    ),
+    Reason.ENGINE_CALLBACK: (
+        "launched by autograd outside any backward operator",
+        "use --ops, which names callbacks such as DDP's copies to the gradients",
+    ),
+}
+
+
+@dataclass
+class Attribution:
+    timeline: Timeline
+    paths: PathTree
+    contexts: Contexts
+    #: Rows of `Timeline.slices` that are steps, by start. A `*_step` column holds such a row, or NONE.
+    steps: Column
+
+    # For each slice. One that does not count as a range has NONE for its context and path.
+    slice_context: Column
+    slice_path: Column
+    slice_step: Column
+    #: Its time less that of its children on the same thread.
+    slice_self_ns: Column
+    #: How many ranges lay below `MAX_DEPTH`, and so count as part of an ancestor.
+    too_deep: int
+
+    # For each call.
+    call_context: Column
+    call_path: Column
+    call_step: Column
+
+    # For each piece of work. Its path is that of its context followed by its label's; ROOT is unattributed.
+    work_context: Column
+    work_label: Column
+    work_path: Column
+    work_step: Column
+    work_reason: Column
+    work_is_replayed: NDArray[np.bool_]
+    work_match: Column
+    #: Why replayed work has no label, or NONE.
+    work_unmatched: Column
+    labels: list[Label]
+
+    backward: Backward
+
+    def args(self, context: int, label: int) -> dict[str, Any]:
+        """The args of the ranges on a path. Inner ones win."""
+        merged: dict[str, Any] = {}
+        for index in self.timeline.slices.args[self.contexts.slices(context)].tolist():
+            if index != NONE:
+                merged |= self.timeline.args[index]
+        return merged if label == NONE else merged | self.labels[label].args
+
+
+def attribute(
+    timeline: Timeline, *, modules: bool = False, ops: bool = False, graphs: GraphLabels | None = None
+) -> Attribution:
+    slices, calls, work = timeline.slices, timeline.calls, timeline.work
+    kinds = [SliceKind.RANGE, SliceKind.SPAN] + [SliceKind.MODULE] * modules + [SliceKind.OPERATOR] * ops
+    ranges = np.flatnonzero(np.isin(slices.kind, kinds) & ~is_marker(timeline))
+    nesting = Nesting(timeline)
+    contexts = nesting.contexts
+    sweeps = {thread: nesting.sweep(ranges[rows]) for thread, rows in rows_by_value(slices.thread[ranges])}
+
+    def open_at(thread: int, times: Column) -> tuple[Column, Column]:
+        if thread not in sweeps:
+            return np.full(len(times), OUTSIDE), np.zeros(len(times), dtype=np.int64)
+        changes, context, ambiguous = sweeps[thread]
+        index = np.searchsorted(changes, times, side="right") - 1
+        return context[index], ambiguous[index]
+
+    slice_context = np.array(nesting.own, dtype=np.int64)
+    # A context that is full takes no more ranges, so a slice below the limit does not head its own.
+    slice_context[np.array(contexts.slice)[slice_context] != np.arange(len(slices))] = NONE
+    counted = np.flatnonzero(slice_context != NONE)
+    self_ns = _self_times(timeline, contexts, slice_context, counted)
+    steps = _find_steps(timeline, counted)
+    callers = _autograd_callers(timeline, steps)
+
+    call_context = np.full(len(calls), OUTSIDE)
+    call_reason = np.full(len(calls), Reason.OUTSIDE_RANGES, dtype=np.int64)
+    for thread, rows in rows_by_value(calls.thread):
+        context, ambiguous = open_at(thread, calls.start[rows])
+        if thread in callers:
+            outer, outer_ambiguous = open_at(callers[thread], calls.start[rows])
+            callback = (context == OUTSIDE) & _in_engine_callback(timeline, thread, calls.start[rows])
+            outer[callback] = OUTSIDE
+            call_reason[rows[callback]] = Reason.ENGINE_CALLBACK
+            context, ambiguous = _graft(contexts, outer, context), ambiguous | outer_ambiguous
+            if callers[thread] == NONE:
+                call_reason[rows] = Reason.UNKNOWN_CALLER
+        call_context[rows] = context
+        call_reason[rows[ambiguous != 0]] = Reason.UNRELATED_SPANS
+    for thread, caller in callers.items():
+        rows = counted[slices.thread[counted] == thread]
+        slice_context[rows] = _graft(contexts, open_at(caller, slices.start[rows])[0], slice_context[rows])
+
+    paths = PathTree()
+    context_path = contexts.paths_in(paths)
+    call_step = _steps_at(timeline, steps, calls.thread, calls.start)
+    work_context = gather(call_context, work.launch, OUTSIDE)
+    matching = match_replays(timeline, graphs)
+    work_path = extend_paths(paths, context_path[work_context], matching.label, matching.labels)
+    return Attribution(
+        timeline=timeline,
+        paths=paths,
+        contexts=contexts,
+        steps=steps,
+        slice_context=slice_context,
+        slice_path=gather(context_path, slice_context, NONE),
+        slice_step=_steps_at(timeline, steps, slices.thread, slices.start),
+        slice_self_ns=self_ns,
+        too_deep=len(ranges) - len(counted),
+        call_context=call_context,
+        call_path=context_path[call_context],
+        call_step=call_step,
+        work_context=work_context,
+        work_label=matching.label,
+        work_path=work_path,
+        work_step=gather(call_step, work.launch, NONE),
+        work_reason=np.where(work_path == ROOT, gather(call_reason, work.launch, Reason.NO_LAUNCH), NONE),
+        work_is_replayed=matching.is_replayed,
+        work_match=matching.match,
+        work_unmatched=matching.unmatched,
+        labels=matching.labels,
+        backward=join_backward(timeline, contexts, paths, context_path, lambda *at: open_at(*at)[0]),
+    )
+
+
+def _map_pairs(first: Column, second: Column, combine: Callable[[int, int], int]) -> Column:
+    """Call `combine` once for each distinct pair of non-negative values."""
+    width = int(second.max(initial=0)) + 1
+    pairs, inverse = np.unique(first * width + second, return_inverse=True)
+    return np.array([combine(*divmod(pair, width)) for pair in pairs.tolist()], dtype=np.int64)[inverse]
+
+
+def extend_paths(paths: PathTree, path: Column, label: Column, labels: list[Label]) -> Column:
+    rows = np.flatnonzero(label != NONE)
+    extended = path.copy()
+    extended[rows] = _map_pairs(
+        path[rows], label[rows], lambda at, index: paths.extend(at, labels[index].path)
+    )
+    return extended
+
+
+def _graft(contexts: Contexts, outer: Column, inner: Column) -> Column:
+    return _map_pairs(outer, inner, lambda base, context: contexts.extend(base, contexts.slices(context)))
+
+
+def _self_times(timeline: Timeline, contexts: Contexts, slice_context: Column, counted: Column) -> Column:
+    slices = timeline.slices
+    parent = np.array(contexts.slice)[np.array(contexts.parent)[slice_context[counted]]]
+    # A thread goes on with its own work while a range that ends elsewhere is open.
+    stays = (slices.kind[counted] != SliceKind.SPAN) | (slices.end_thread[counted] == slices.thread[counted])
+    child, parent = counted[stays & (parent != NONE)], parent[stays & (parent != NONE)]
+    start = np.maximum(slices.start[child], slices.start[parent])
+    end = np.maximum(np.minimum(slices.end[child], slices.end[parent]), start)
+    return slices.end - slices.start - union_by_group(parent, start, end, len(slices))
+
+
+def _find_steps(timeline: Timeline, counted: Column) -> Column:
+    """The profiler's steps if there are any, or else ours. Where loops nest, those of the inner loop."""
+    slices = timeline.slices
+    for name in (PROFILER_STEP, "step"):
+        index = timeline.names.index(name) if name in timeline.names else NONE
+        named = counted[(slices.name[counted] == index) & (slices.continued[counted] == 0)]
+        if (slices.step[named] != NONE).any():  # an optimizer's own "step" range has no number
+            named = named[slices.step[named] != NONE]
+        innermost = []
+        for _, rows in rows_by_value(slices.thread[named]):
+            steps = named[rows][np.lexsort((-slices.end[named[rows]], slices.start[named[rows]]))]
+            if (slices.step[steps] != NONE).any():
+                keep = np.append(slices.end[steps[1:]] > slices.end[steps[:-1]], True)
+            else:  # with no numbers to go by, an inner "step" is more likely the optimizer's
+                keep = np.append(True, slices.end[steps[1:]] > np.maximum.accumulate(slices.end[steps])[:-1])
+            innermost.append(steps[keep])
+        if innermost:
+            steps = np.concatenate(innermost)
+            return steps[np.argsort(slices.start[steps], kind="stable")]
+    return np.zeros(0, dtype=np.int64)
+
+
+def _step_holders(timeline: Timeline, steps: Column) -> dict[int | str, int]:
+    """For each process in which one thread alone holds steps, that thread."""
+    holders: dict[int | str, int] = {}
+    for thread in np.unique(timeline.slices.thread[steps]).tolist():
+        pid = timeline.threads[thread].pid
+        holders[pid] = NONE if pid in holders else thread
+    return holders
+
+
+def _autograd_callers(timeline: Timeline, steps: Column) -> dict[int, int]:
+    holders = _step_holders(timeline, steps)
+    callers = {
+        index: holders.get(thread.pid, NONE) if thread.caller == NONE else thread.caller
+        for index, thread in enumerate(timeline.threads)
+        if thread.autograd
+    }
+    # On a CPU, backward runs on the thread that called it.
+    return {thread: caller for thread, caller in callers.items() if caller != thread}
+
+
+def _in_engine_callback(timeline: Timeline, thread: int, times: Column) -> NDArray[np.bool_]:
+    """Whether an autograd thread was running an operator that no node of the backward graph encloses."""
+    slices = timeline.slices
+    operators = np.flatnonzero((slices.thread == thread) & (slices.kind == SliceKind.OPERATOR))
+    is_node = np.array([name.startswith("autograd::engine::") for name in timeline.names], dtype=bool)
+    nodes = operators[is_node[slices.name[operators]]]
+    if not len(nodes):
+        return np.zeros(len(times), dtype=bool)
+    in_operator = covers(slices.start[operators], slices.end[operators], times)
+    in_node = covers(slices.start[nodes], slices.end[nodes], times)
+    in_callback: NDArray[np.bool_] = in_operator & ~in_node & (times > slices.start[nodes].min())
+    return in_callback
+
+
+def _steps_at(timeline: Timeline, steps: Column, threads: Column, times: Column) -> Column:
+    """The step that each thread, or else its process, was in at each time."""
+    slices = timeline.slices
+    found = np.full(len(times), NONE)
+    holders = _step_holders(timeline, steps)
+    held = {thread: steps[rows] for thread, rows in rows_by_value(slices.thread[steps])}
+    for thread, rows in rows_by_value(threads):
+        own = held.get(thread if thread in held else holders.get(timeline.threads[thread].pid, NONE))
+        if own is not None:
+            step = gather(own, np.searchsorted(slices.start[own], times[rows], side="right") - 1, NONE)
+            found[rows] = np.where(times[rows] < slices.end[step], step, NONE)
+    return found

@@ -1,0 +1,118 @@
+"""What each range of one run costs in a step, and how much that varies."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from fractions import Fraction
+from statistics import median_high, median_low
+from typing import Literal, NamedTuple
+
+from rangesvc.trace.summary import Range, Summary
+
+Measure = Literal["gpu_ns", "cpu_ns"]
+
+
+class Cost(NamedTuple):
+    """A range's time on one rank."""
+
+    ns: int = 0
+    #: None without two steps to compare.
+    spread_ns: int | None = None
+    rank: int | None = None
+    #: The part of the steps in which it ran, and what one step more or less would add to that.
+    frequency: Fraction = Fraction(1)
+    frequency_error: Fraction = Fraction(0)
+
+
+def step_cost(times: Iterable[int], steps: int, rank: int | None = None) -> Cost:
+    """`times` are from the steps in which a range ran, out of `steps`."""
+    ordered = sorted(times)
+    ran = len(ordered)
+    trimmed = max(ran // 4, ran > 2)
+    middle = ordered[trimmed : ran - trimmed]
+    centre = median_low(ordered)
+    # The middle of three steps has no width, and a deviation is blind to steps of two alternating kinds.
+    deviation = median_low(abs(ns - centre) for ns in ordered)
+    # A range that ran in one step alone may be a warm-up, or have met a stall: all of it is noise.
+    spread = max(middle[-1] - middle[0], 2 * deviation) if ran > 1 else centre
+    return Cost(
+        sum(middle) * ran // (len(middle) * steps),
+        spread * ran // steps if steps > 1 else None,
+        rank,
+        Fraction(ran, steps),
+        Fraction(ran < steps, steps),
+    )
+
+
+def _slowest(costs: list[Cost]) -> Cost:
+    slowest = max(costs, key=lambda cost: cost.ns, default=Cost(spread_ns=0))
+    spreads = [cost.spread_ns for cost in costs if cost.spread_ns is not None]
+    if not spreads:
+        return slowest
+    # Among many ranks, one is both slow and steady by chance.
+    return slowest._replace(spread_ns=max(slowest.spread_ns or 0, median_high(spreads)))
+
+
+def _whole_steps(summary: Summary, measure: Measure) -> list[int]:
+    """The indices of the steps, less those that the end of a trace cut short or left empty."""
+    ranges_in = Counter(index for row in summary.ranges for index in _steps_with_cpu_time(row))
+    by_source = defaultdict(list)
+    for index, step in enumerate(summary.steps):
+        by_source[step.source].append(index)
+    whole = []
+    for indices in by_source.values():
+        kept = [index for index in indices if not summary.steps[index].unfinished] or indices
+        if measure == "gpu_ns":
+            while kept and not summary.steps[kept[-1]].gpu_ns:
+                kept.pop()
+        elif len(kept) > 1 and ranges_in[kept[-1]] <= 1 < ranges_in[kept[-2]]:
+            kept.pop()
+        whole += kept
+    return whole
+
+
+def _steps_with_cpu_time(row: Range) -> Iterable[int]:
+    return (index for index, ns in zip(row.by_step.index, row.by_step.cpu_ns, strict=True) if ns)
+
+
+class Run:
+    """One side of a comparison."""
+
+    def __init__(self, summary: Summary, measure: Measure) -> None:
+        self.summary, self.measure = summary, measure
+        self.rows = {row.path: row for row in summary.ranges}
+        self.ranks = len({source.job_rank for source in summary.sources})
+        self._rank_of_step = {
+            index: summary.sources[summary.steps[index].source].job_rank
+            for index in _whole_steps(summary, measure)
+        }
+        self._steps_of_rank = Counter(self._rank_of_step.values())
+        self.ranks_without_steps = self.ranks - len(self._steps_of_rank)
+        #: On the rank that has fewest.
+        self.steps = min(self._steps_of_rank.values(), default=0)
+        self.step_ns = self._over_steps((index, summary.steps[index].ns) for index in self._rank_of_step).ns
+        roots_ns = sum(row.cpu_ns for row in summary.ranges if len(row.path) == 1)
+        self.total_ns = summary.gpu.ns if measure == "gpu_ns" else roots_ns
+
+    def per_step(self, row: Range) -> Cost:
+        return self._over_steps(zip(row.by_step.index, getattr(row.by_step, self.measure), strict=True))
+
+    def per_call(self, row: Range) -> Cost:
+        ranks = row.by_rank
+        columns = zip(ranks.rank, getattr(ranks, self.measure), ranks.count, strict=True)
+        costs = [Cost(ns // max(count, 1), rank=rank) for rank, ns, count in columns]
+        return _slowest(costs or [Cost(getattr(row, self.measure) // max(row.count, 1))])
+
+    def kernel_scale(self, row: Range) -> Fraction:
+        """What turns a kernel's total, over all ranks and outside the steps too, into its mean in a step."""
+        series = zip(row.by_step.index, row.by_step.gpu_ns, strict=True)
+        in_steps = sum(ns for index, ns in series if index in self._rank_of_step)
+        return Fraction(in_steps, max(row.gpu_ns, 1) * len(self._rank_of_step))
+
+    def _over_steps(self, series: Iterable[tuple[int, int]]) -> Cost:
+        times = defaultdict(list)
+        for index, ns in series:
+            if ns > 0 and index in self._rank_of_step:
+                times[self._rank_of_step[index]].append(ns)
+        return _slowest([step_cost(times[rank], self._steps_of_rank[rank], rank) for rank in sorted(times)])

@@ -1,0 +1,256 @@
+"""Finds a job's traces among files, folders and globs, with each one's rank and graphs file."""
+
+from __future__ import annotations
+
+import codecs
+import glob
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from rangesvc.trace.attribution.sources import read_whole
+from rangesvc.trace.model import TraceError, rank_in_name
+from rangesvc.trace.readers import rocprof_csv
+from rangesvc.trace.readers._other import first_bytes
+
+_SUFFIX = re.compile(r"(\.(?:json|sqlite3?|db|nsys-rep|csv))?(\.gz)?$", re.I)
+_OWN_FORMAT = re.compile(rb'"format"\s*:\s*"rangesvc\.(\w+)"')
+_HEADER_RANK = re.compile(rb'"rank"\s*:\s*([0-9]{1,9})')
+_ANNOTATED = ".annotated"
+_DEEPEST_FOLDER = 3
+
+
+@dataclass
+class JobFiles:
+    traces: list[str] = field(default_factory=list)
+    #: Why each of the arguments that lead to no trace does not.
+    fruitless: dict[str, str] = field(default_factory=dict)
+    graphs: list[str] = field(default_factory=list)
+    #: Files left out because another of the traces has the same events.
+    copies: list[str] = field(default_factory=list)
+
+
+def own_format(path: str) -> str | None:
+    """`summary`, `graphs` and so on for a JSON document that rangesvc wrote. None for any trace."""
+    head = first_bytes(Path(path)).partition(b'"traceEvents"')[0]
+    found = _OWN_FORMAT.search(head)
+    return found[1].decode() if found and found[1] != b"recording" else None
+
+
+def stem(path: str) -> str:
+    return _SUFFIX.sub("", path, count=1)
+
+
+def find_files(arguments: Sequence[str]) -> JobFiles:
+    """Raises `TraceError` if no argument leads to a trace."""
+    files, seen = JobFiles(), {os.path.realpath(argument) for argument in arguments if _is_file(argument)}
+    for argument in arguments:
+        if _is_file(argument):
+            is_labels = len(arguments) > 1 and own_format(argument) == "graphs"  # as from a shell's `*`
+            (files.graphs if is_labels else files.traces).append(argument)
+            continue
+        try:
+            found = _expand(argument, files.graphs)
+        except TraceError as error:
+            files.fruitless[argument] = str(error)
+            continue
+        for path in found:
+            if (real := os.path.realpath(path)) not in seen:
+                seen.add(real)
+                files.traces.append(path)
+    if not files.traces:
+        only_graphs = f"{arguments[0]}: a graphs file, not a trace; pass it to --graphs"
+        raise TraceError(next(iter(files.fruitless.values()), only_graphs))
+    copies = _copies(files.traces) | _summaries_of_others(files.traces)
+    files.copies = [path for path in files.traces if path in copies]
+    files.traces = [path for path in files.traces if path not in copies]
+    return files
+
+
+def _is_file(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isdir(path)
+
+
+def _expand(argument: str, graphs: list[str]) -> list[str]:
+    if os.path.isdir(argument):
+        if traces := _in_folder(argument, graphs):
+            return traces
+        raise TraceError(f"{argument}: this folder has no traces: no JSON, SQLite or rocprofv3 CSV files")
+    matches = _in_order(glob.glob(os.path.expanduser(argument), recursive=True))
+    traces = _traces_among(matches, graphs)
+    if "**" not in argument:  # which has matched the folders' files too
+        traces += [path for folder in filter(os.path.isdir, matches) for path in _in_folder(folder, graphs)]
+    if not traces:
+        is_pattern = glob.escape(argument) != argument
+        raise TraceError(f"{argument}: {'no trace matches' if is_pattern else 'No such file or directory'}")
+    return traces
+
+
+def _in_order(paths: Iterable[str]) -> list[str]:
+    """rank2 comes before rank10."""
+    return sorted(paths, key=lambda path: (re.sub("[0-9]+", lambda digits: digits[0].zfill(20), path), path))
+
+
+def _in_folder(folder: str, graphs: list[str]) -> list[str]:
+    """The shallowest level that has traces: deeper ones tend to be other runs."""
+    summaries: list[str] = []
+    for depth in range(1, _DEEPEST_FOLDER + 1):
+        level = _in_order(glob.glob(os.path.join(glob.escape(folder), *"*" * depth)))
+        traces = _traces_among(level, graphs)
+        if traces and own_format(traces[0]) == "summary":
+            summaries = summaries or traces
+        elif traces:
+            return _join_rocprof(folder, traces)
+    return summaries
+
+
+def _traces_among(paths: list[str], graphs: list[str]) -> list[str]:
+    """Saved summaries count only where there is no trace, since they tend to lie beside their traces."""
+    by_format = defaultdict(list)
+    for path in paths:
+        if stem(path) != path and not os.path.isdir(path) and not _is_other_file(path):
+            by_format[own_format(path)].append(path)
+    graphs += by_format["graphs"]
+    return by_format[None] or by_format["summary"]
+
+
+def _is_other_file(path: str) -> bool:
+    if _suffix(path) == ".csv":
+        try:
+            return not rocprof_csv.traces_among([Path(path)])
+        except (OSError, EOFError):
+            return False  # the reader says what is wrong with it
+    return not _suffix(path) and not first_bytes(Path(path)).lstrip().startswith((b"{", b"["))
+
+
+def _suffix(path: str) -> str:
+    return path[len(stem(path)) :].lower().removesuffix(".gz")
+
+
+def _join_rocprof(folder: str, traces: list[str]) -> list[str]:
+    """rocprofv3's files make one trace, unless their names tell ranks apart."""
+    tables = [path for path in traces if _suffix(path) == ".csv"]
+    parts = tables or [path for path in traces if stem(path).endswith("_results") and _suffix(path) == ".db"]
+    if not parts:
+        return traces
+    # It writes the same events in each format that is asked for.
+    same = {stem(path) for path in parts}
+    others = [path for path in traces if _original(path) not in same and not stem(path).endswith("_results")]
+    return (parts if len(set(map(rank_in_name, parts))) > 1 else [folder]) + others
+
+
+def _original(path: str) -> str:
+    name = stem(path)
+    while name.endswith(_ANNOTATED):
+        name = name.removesuffix(_ANNOTATED)
+    return name
+
+
+def _copies(paths: list[str]) -> set[str]:
+    """Annotated, compressed and exported twins, and all but one table of a rocprofv3 process."""
+    first: dict[object, str] = {}
+    originals = {stem(os.path.abspath(path)) for path in paths}
+    copies = set()
+    # A database reads without Nsight Systems, and a report does not.
+    for path in sorted(paths, key=lambda path: (_suffix(path) == ".nsys-rep", path.endswith(".gz"))):
+        whole = os.path.abspath(path)
+        is_annotated = _original(whole) != stem(whole) and _original(whole) in originals
+        if is_annotated or first.setdefault(_identity(whole), path) != path:
+            copies.add(path)
+    return copies
+
+
+class _Source(msgspec.Struct):
+    path: str
+
+
+class _Saved(msgspec.Struct):
+    sources: list[_Source]
+
+
+def _summaries_of_others(paths: list[str]) -> set[str]:
+    """Saved summaries whose traces are read too, as when a shell's `*` finds both."""
+    summaries = {path for path in paths if len(paths) > 1 and own_format(path) == "summary"}
+    traces = {os.path.abspath(path) for path in paths if path not in summaries}
+    return {path for path in summaries if traces and _summarises(path, traces)}
+
+
+def _summarises(path: str, traces: set[str]) -> bool:
+    try:
+        saved = msgspec.json.decode(read_whole(path).removeprefix(codecs.BOM_UTF8), type=_Saved)
+    except (TraceError, msgspec.DecodeError, UnicodeError, RecursionError):
+        return False  # the reader says what is wrong with it
+    # It may have been saved from another working folder, or moved along with its traces.
+    folder = os.path.dirname(path)
+    places = ((at.path, os.path.join(folder, os.path.basename(at.path))) for at in saved.sources)
+    return all(not traces.isdisjoint(map(os.path.abspath, names)) for names in places)
+
+
+def _identity(path: str) -> object:
+    if _suffix(path) == ".csv" and len(run := rocprof_csv.run_of(Path(path))) > 1:
+        return run
+    return stem(path), _suffix(path).replace(".nsys-rep", ".sqlite")
+
+
+@dataclass(frozen=True)
+class GraphFiles:
+    """Where each rank's graph labels are."""
+
+    #: Serves a rank with no file of its own. It may hold `{rank}`.
+    shared: str | None = None
+    by_rank: dict[int, str] = field(default_factory=dict)
+
+    def path_for(self, rank: int | None) -> str | None:
+        if rank in self.by_rank:
+            return self.by_rank[rank]
+        if self.shared is None or "{rank}" not in self.shared:
+            return self.shared
+        if rank is None:
+            raise TraceError(
+                f"{self.shared}: the trace does not state its rank, so give the file's full name"
+            )
+        return self.shared.replace("{rank}", str(rank))
+
+
+def find_graphs(option: str | None, beside_traces: Sequence[str] = ()) -> GraphFiles:
+    """`option` is what `--graphs` says. Without it, the graphs files that lie among the traces serve."""
+    if option is None:
+        return _by_rank(beside_traces)
+    if "{rank}" in option:
+        return GraphFiles(option)
+    if os.path.isdir(option):
+        inside = glob.glob(os.path.join(glob.escape(option), "*"))
+        if not (found := [path for path in inside if own_format(path) == "graphs"]):
+            return GraphFiles(option)  # a rocprofv3 trace of an eager step
+        if (files := _by_rank(found)) == GraphFiles():
+            raise TraceError(f"{option}: several graphs files of the same rank; name one, with {{rank}}")
+        return files
+    by_rank = dict(_written_by_ranks(option))
+    return GraphFiles(option if os.path.exists(option) or not by_rank else None, by_rank)
+
+
+def _written_by_ranks(name: str) -> Iterator[tuple[int, str]]:
+    """Capture mode turns NAME.json into NAME.rankN.json in a job of several ranks."""
+    base = os.path.splitext(name.removesuffix(".gz"))[0]
+    before, after = f"{base}.rank", name[len(base) :]
+    for path in glob.glob(f"{glob.escape(before)}*{glob.escape(after)}"):
+        if (rank := path.removeprefix(before).removesuffix(after)).isdecimal():
+            yield int(rank), path
+
+
+def _by_rank(paths: Iterable[str]) -> GraphFiles:
+    """A rank that two files claim gets neither: a missing label beats a wrong one."""
+    stated, named = defaultdict(list), defaultdict(list)
+    for path in set(paths):
+        if header := _HEADER_RANK.search(first_bytes(Path(path)).partition(b'"graphs"')[0]):
+            stated[int(header[1])].append(path)
+        else:
+            named[rank_in_name(path)].append(path)
+    claims = {rank: found for rank, found in named.items() if rank is not None} | stated
+    shared = named[None][0] if len(named[None]) == 1 and not claims else None
+    return GraphFiles(shared, {rank: found[0] for rank, found in claims.items() if len(found) == 1})

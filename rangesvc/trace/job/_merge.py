@@ -1,0 +1,187 @@
+"""Adds the summaries of several traces into one, and orders and prunes its tree."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import astuple, replace
+
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.job._ranks import find_straggler, spread
+from rangesvc.trace.model import Column, sum_by_group
+from rangesvc.trace.summary import (
+    BREAKDOWN,
+    Amount,
+    Gpu,
+    Kernel,
+    Range,
+    RankSeries,
+    Summary,
+    as_one_rank,
+    set_percentiles,
+    summarise,
+    whole_durations,
+)
+
+_ADDED = (
+    *("count", "unfinished", "cpu_ns", "cpu_self_ns"),
+    *("gpu_events", "gpu_ns", "gpu_self_ns", "gpu_busy_ns", "gpu_busy_in_steps_ns"),
+    *("backward_cpu_ns", "backward_gpu_ns", *BREAKDOWN),
+)
+
+_Path = tuple[str, ...]
+
+
+class Part(NamedTuple):
+    """One file's summary, with the durations that percentiles over all files need."""
+
+    summary: Summary
+    durations: dict[_Path, Column | None]
+
+
+def part_of(attribution: Attribution, kernels: int | None) -> Part:
+    durations = {attribution.paths.names(at): ns for at, ns in whole_durations(attribution).items()}
+    return Part(summarise(attribution, kernels), durations)
+
+
+def summarise_files(paths: Sequence[str], load: Callable[[str], Attribution | None], kernels: int) -> Summary:
+    """Only one trace is in memory at a time. A file for which `load` gives None is left out."""
+    total = Total()
+    for attribution in filter(None, map(load, paths)):
+        total.add(part_of(attribution, None if kernels else 0))
+    return total.finish(kernels)
+
+
+class Total:
+    """Takes one part at a time, and keeps no reference to it.
+
+    The kernels' figures are exact if the parts list all their kernels. A range that ran in several parts
+    loses its percentiles, which do not add up, unless they all give its durations.
+    """
+
+    def __init__(self) -> None:
+        self._summary = Summary(ranges=[], gpu=Gpu())
+        self._rows: dict[_Path, Range] = {}
+        self._kernels: defaultdict[_Path, dict[str, Kernel]] = defaultdict(dict)
+        #: None once a part could not give them.
+        self._durations: dict[_Path, bytearray | None] = {}
+        self._skipped: Counter[str] = Counter()
+        # Until every rank is known, files with none have negative numbers.
+        self._placeholders = count(-1, -1)
+
+    def add(self, part: Part) -> None:
+        total, summary = self._summary, part.summary
+        stated = {source.job_rank: source.rank for source in summary.sources} or {0: None}
+        ranks = {old: next(self._placeholders) if rank is None else rank for old, rank in stated.items()}
+        for row in summary.ranges:
+            if row.path not in self._rows:
+                self._rows[row.path] = Range(row.path)
+            _add_range(self._rows[row.path], row, len(total.steps), ranks)
+            _add_kernels(self._kernels[row.path], row.kernels)
+            self._add_durations(row, part.durations)
+        _add_gpu(total.gpu, summary.gpu)
+        _add_kernels(self._kernels[()], summary.gpu.kernels)
+        sources = len(total.sources)
+        total.steps += [replace(step, source=step.source + sources) for step in summary.steps]
+        total.warnings += [replace(flag, source=flag.source + sources) for flag in summary.warnings]
+        total.sources += [replace(source, job_rank=ranks[source.job_rank]) for source in summary.sources]
+        total.failed += summary.failed
+        self._skipped.update(summary.skipped)
+
+    def _add_durations(self, row: Range, durations: dict[_Path, Column | None]) -> None:
+        known, ns = self._durations.setdefault(row.path, bytearray()), durations.get(row.path)
+        if known is not None and ns is not None:
+            known += ns.tobytes()
+        elif row.path in durations or row.cpu_p50_ns is not None or (row.cpu_ns and not row.unfinished):
+            self._durations[row.path] = None
+
+    def finish(self, kernels: int | None) -> Summary:
+        total = self._summary
+        taken = {source.job_rank for source in total.sources}
+        free = (rank for rank in count() if rank not in taken)
+        numbers = dict(zip(range(-1, next(self._placeholders), -1), free, strict=False))
+        for source in total.sources:
+            source.job_rank = numbers.get(source.job_rank, source.job_rank)
+        total.ranges, total.skipped = arrange(self._rows.values()), dict(self._skipped)
+        total.gpu.kernels = _top(self._kernels[()], kernels)
+        for row in total.ranges:
+            row.kernels = _top(self._kernels[row.path], kernels)
+            row.by_rank = _one_entry_each(row.by_rank, numbers)
+            row.ranks = spread(row) if len(taken) > 1 else None
+            if durations := self._durations[row.path]:
+                set_percentiles(row, np.sort(np.frombuffer(durations, dtype=np.int64)))
+        total.straggler = find_straggler(total)
+        return total
+
+
+def _add_range(total: Range, row: Range, earlier_steps: int, ranks: dict[int, int]) -> None:
+    if not total.count:
+        total.cpu_p50_ns, total.cpu_p99_ns = row.cpu_p50_ns, row.cpu_p99_ns
+    elif row.count:
+        set_percentiles(total, None)
+    for key in _ADDED:
+        setattr(total, key, getattr(total, key) + getattr(row, key))
+    by_step = replace(row.by_step, index=[index + earlier_steps for index in row.by_step.index])
+    by_rank = row.by_rank if row.by_rank.rank else as_one_rank(row, next(iter(ranks)))
+    by_rank = replace(by_rank, rank=[ranks[rank] for rank in by_rank.rank])
+    for known, added in ((total.by_step, by_step), (total.by_rank, by_rank)):
+        columns = astuple(added)
+        for column, more in zip(astuple(known), columns, strict=True):
+            column += more or [0] * len(columns[0])  # a saved summary may lack `communication_ns`
+
+
+def _one_entry_each(series: RankSeries, numbers: dict[int, int]) -> RankSeries:
+    ranks, entry = np.unique([numbers.get(rank, rank) for rank in series.rank], return_inverse=True)
+    sums = (
+        sum_by_group(entry, np.array(column, dtype=np.int64), len(ranks)) for column in astuple(series)[1:]
+    )
+    return RankSeries(ranks.tolist(), *(column.tolist() for column in sums))
+
+
+def _add_gpu(total: Gpu, gpu: Gpu) -> None:
+    for key in ("events", "ns", "busy_ns", *BREAKDOWN):
+        setattr(total, key, getattr(total, key) + getattr(gpu, key))
+    _add_amounts(total.unattributed, gpu.unattributed)
+    _add_amounts(total.graph_matched, gpu.graph_matched)
+    _add_amounts(total.graph_unmatched, gpu.graph_unmatched)
+
+
+def _add_amounts(total: dict[str, Amount], amounts: dict[str, Amount]) -> None:
+    for key, amount in amounts.items():
+        known = total.get(key, Amount())
+        total[key] = Amount(known.events + amount.events, known.ns + amount.ns)
+
+
+def _add_kernels(total: dict[str, Kernel], kernels: list[Kernel]) -> None:
+    for kernel in kernels:
+        if known := total.get(kernel.name):
+            known.events += kernel.events
+            known.ns += kernel.ns
+        else:
+            total[kernel.name] = replace(kernel)
+
+
+def _top(kernels: dict[str, Kernel], most: int | None) -> list[Kernel]:
+    return sorted(kernels.values(), key=lambda kernel: (-kernel.ns, kernel.name))[:most]
+
+
+def arrange(
+    ranges: Iterable[Range], key: Callable[[Range], int | str] | None = None, depth: int | None = None
+) -> list[Range]:
+    """Order rows depth first, and siblings by `key`. Rows below `depth` count as part of their ancestor."""
+    children = defaultdict(list)
+    for row in ranges if key is None else sorted(ranges, key=key):
+        children[row.path[:-1]].append(row)
+    ordered, pending = [], children[()][::-1]
+    while pending:
+        row = pending.pop()
+        if len(row.path) == depth:
+            row = replace(row, cpu_self_ns=row.cpu_ns, gpu_self_ns=row.gpu_ns)
+        else:
+            pending += reversed(children[row.path])
+        ordered.append(row)
+    return ordered

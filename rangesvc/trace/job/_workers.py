@@ -1,0 +1,149 @@
+"""Runs a `Reader` over many files, in local processes or on Dask, and gives the results in order.
+
+Only a few files are under way for each worker, so results never pile up behind a slow one.
+"""
+
+from __future__ import annotations
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
+from itertools import islice
+from typing import Any, TypeVar
+
+from rangesvc.trace.job._merge import Part
+from rangesvc.trace.job._reader import Reader, failure
+from rangesvc.trace.model import TraceError
+from rangesvc.trace.summary import Failure
+
+_FILES_PER_WORKER = 4
+_CONNECT_SECONDS = 3
+_WORKERLESS_SECONDS = 30
+_POLL_SECONDS = 2
+
+_Result = TypeVar("_Result")
+_Future = TypeVar("_Future")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_processes(
+    work: Callable[[str], _Result], paths: Sequence[str], jobs: int
+) -> Generator[_Result | Failure, None, None]:
+    done = 0
+    while done < len(paths):
+        try:
+            for result in _in_pool(work, paths[done:], jobs):
+                done += 1
+                yield result
+        except BrokenProcessPool:
+            # Any file under way may have killed it. Alone, the next one also has all the memory.
+            try:
+                yield from _in_pool(work, paths[done : done + 1], 1)
+            except BrokenProcessPool:
+                yield _killed(paths[done])
+            done += 1
+
+
+def _killed(path: str) -> Failure:
+    return failure(path, f"{path}: the process that read it died, perhaps for lack of memory")
+
+
+def _in_pool(work: Callable[[str], _Result], paths: Sequence[str], jobs: int) -> Iterator[_Result]:
+    # A forked worker starts at once, with NumPy loaded, and shares its pages.
+    context = multiprocessing.get_context("fork")
+    pool = ProcessPoolExecutor(min(jobs, len(paths)), context, initializer=_follow_parent)
+
+    def submit(path: str) -> Future[_Result]:
+        return pool.submit(work, path)
+
+    try:
+        for future in _ahead(submit, paths, jobs):
+            yield future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _follow_parent() -> None:
+    """End quietly on Ctrl-C, and when the parent is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+
+    def watch() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _ahead(submit: Callable[[str], _Future], paths: Sequence[str], workers: int) -> Iterator[_Future]:
+    futures = map(submit, paths)
+    pending = deque(islice(futures, _FILES_PER_WORKER * workers))
+    while pending:
+        yield pending.popleft()
+        pending.extend(islice(futures, 1))
+
+
+def on_dask(reader: Reader, paths: Sequence[str], address: str) -> Generator[Part | Failure, None, None]:
+    """The workers need rangesvc, and the files under the same paths."""
+    try:
+        import distributed
+    except ImportError:
+        raise TraceError("--scheduler needs Dask: pip install 'rangesvc[dask]'") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs each error that it raises
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:  # each of Dask's transports has errors of its own
+        raise TraceError(f"{address}: cannot reach a Dask scheduler: {_first_line(error)}") from None
+    reader = replace(reader, folder=os.path.join(os.getcwd(), ""))
+    try:
+        with client:
+            threads = _wait_for_threads(client)
+            futures = _ahead(lambda path: client.submit(_read, reader, path, pure=False), paths, threads)
+            for path, future in zip(paths, futures, strict=True):
+                try:
+                    yield _result(client, future)
+                except distributed.KilledWorker:
+                    yield _killed(path)
+    except Exception as error:
+        raise TraceError(
+            f"{address}: the cluster failed: {_first_line(error)}. "
+            "It needs running workers, and this version of rangesvc on them and on the scheduler"
+        ) from None
+
+
+def _read(reader: Reader, path: str) -> Part | Failure:
+    """Dask names a task after its function."""
+    return reader(path)
+
+
+def _wait_for_threads(client: Any) -> int:
+    client.wait_for_workers(1, timeout=_WORKERLESS_SECONDS)
+    return max(sum(client.nthreads().values()), 1)
+
+
+def _result(client: Any, future: Any) -> Part | Failure:
+    """Dask gives a dead worker's files to the others, but would wait for ever if there were none."""
+    from distributed import TimeoutError as NotYet
+
+    while True:
+        try:
+            result: Part | Failure = future.result(timeout=_POLL_SECONDS)
+        except NotYet:
+            _wait_for_threads(client)
+        else:
+            return result
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

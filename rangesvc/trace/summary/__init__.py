@@ -1,0 +1,51 @@
+"""rangesvc.trace.summary."""
+
+from rangesvc.trace.summary._breakdown import is_communication
+from rangesvc.trace.summary._flags import Mask, WrongRecords
+from rangesvc.trace.summary._schema import (
+    BREAKDOWN,
+    TOP_KERNELS,
+    Amount,
+    Failure,
+    Gpu,
+    Kernel,
+    Range,
+    RankSeries,
+    Spread,
+    Step,
+    Straggler,
+    Summary,
+)
+from rangesvc.trace.summary._steps import step_indices, time_steps
+from rangesvc.trace.summary._summarise import (
+    as_one_rank,
+    json_name,
+    set_percentiles,
+    summarise,
+    whole_durations,
+)
+
+__all__ = [
+    "BREAKDOWN",
+    "TOP_KERNELS",
+    "Amount",
+    "Failure",
+    "Gpu",
+    "Kernel",
+    "Mask",
+    "Range",
+    "RankSeries",
+    "Spread",
+    "Step",
+    "Straggler",
+    "Summary",
+    "WrongRecords",
+    "as_one_rank",
+    "is_communication",
+    "json_name",
+    "set_percentiles",
+    "step_indices",
+    "summarise",
+    "time_steps",
+    "whole_durations",
+]

@@ -1,0 +1,107 @@
+"""Splits GPU time into compute, communication and idle. docs/breakdown.md states the rules."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.model import NONE, Column, Timeline, WorkKind, gather, rows_by_value
+from rangesvc.trace.summary._rollup import Rollup
+
+_KEYS = ("compute_ns", "communication_ns", "exposed_communication_ns", "idle_ns")
+
+# Anchored, because compute kernels mention collectives too: `triton_poi_fused_all_reduce_0`.
+_COMMUNICATION = re.compile(
+    r"""
+    (?:void\ |\(anonymous\ namespace\)::|_ZN?L?\d+)*
+    (?:
+        (?:nccl|rccl|[Hh]ccl|msccl|mscclpp|oneccl|xccl|cncl|mccl|nvshmemi?x?|rocshmem)(?:[A-Z_]|::?)
+      | hcom_ | ccl:: | deep_ep(?:::|\d) | MPI_(?!Init|Finalize)
+      | (?:gloo|mpi|ucc):\w
+      | _?c10d(?:_functional)?:: | record_param_comms$ | DDP\.(?:wait|reduce)$
+      | (?:\w+::)*(?:cross_device_reduce_ | (?:one|two)ShotAllReduce | userbuffers_
+                    | (?:multimem|one_shot|two_shot)_(?:all_reduce|all_gather|one_shot_all_reduce))
+    )
+    """,
+    re.VERBOSE,
+)
+
+
+@lru_cache(maxsize=4096)  # the ranks of a job share their names
+def is_communication(name: str) -> bool:
+    """Whether a kernel, or a range on the CPU, exchanges data with other ranks or waits for that."""
+    return _COMMUNICATION.match(name) is not None
+
+
+def breakdown_columns(
+    attribution: Attribution, rollup: Rollup, placed: NDArray[np.bool_]
+) -> dict[str, list[int]]:
+    """Each figure by path, children included and added over GPUs. Only `placed` work counts."""
+    timeline, work = attribution.timeline, attribution.timeline.work
+    communicates = _communicating(timeline)
+    computes = ~communicates & ((work.kind == WorkKind.KERNEL) | (work.kind == WorkKind.GRAPH))
+    # Of work that starts at the same moment, that which was launched first ends the gap.
+    launched = gather(timeline.calls.start, work.launch, np.iinfo(np.int64).max)
+    by_start = np.lexsort((launched, work.start))
+    by_start = by_start[placed[by_start]]
+
+    totals = np.zeros((len(_KEYS), len(attribution.paths)), dtype=np.int64)
+    for _, on_gpu in rows_by_value(gather(_gpu_of_streams(timeline), work.stream[by_start], NONE)):
+        rows = by_start[on_gpu]
+        path, start, end = attribution.work_path[rows], work.start[rows], work.end[rows]
+        totals += _split_one_gpu(rollup, path, start, end, computes[rows], communicates[rows])
+    return dict(zip(_KEYS, totals.tolist(), strict=True))
+
+
+def _communicating(timeline: Timeline) -> NDArray[np.bool_]:
+    used = np.flatnonzero(np.bincount(timeline.work.name))
+    by_name = np.zeros(len(timeline.names), dtype=bool)
+    by_name[used] = [is_communication(timeline.names[index]) for index in used.tolist()]
+    return by_name[timeline.work.name]
+
+
+def _gpu_of_streams(timeline: Timeline) -> Column:
+    gpus = [str(stream.pid if stream.device is None else stream.device) for stream in timeline.streams]
+    numbers = {gpu: number for number, gpu in enumerate(dict.fromkeys(gpus))}
+    return np.array([numbers[gpu] for gpu in gpus], dtype=np.int64)
+
+
+def _split_one_gpu(
+    rollup: Rollup,
+    path: Column,
+    start: Column,
+    end: Column,
+    computes: NDArray[np.bool_],
+    communicates: NDArray[np.bool_],
+) -> list[Column]:
+    """The columns for `_KEYS`, from work in order of its start."""
+    idle = rollup.total(path, _gaps_before(start, end))
+    compute = rollup.union(path[computes], start[computes], end[computes])
+    if not communicates.any():
+        return [compute, np.zeros_like(idle), np.zeros_like(idle), idle]
+    times = np.stack([start[communicates], end[communicates]])
+    # On a clock that stands still during compute, only the exposed part of an interval has any length.
+    exposed_times = times - _covered_until(start[computes], end[computes], times)
+    communication, exposed = (rollup.union(path[communicates], *each) for each in (times, exposed_times))
+    return [compute, communication, exposed, idle]
+
+
+def _gaps_before(start: Column, end: Column) -> Column:
+    """For intervals in order of their start, how long nothing had been running when each began."""
+    gaps = np.zeros_like(start)
+    gaps[1:] = np.maximum(start[1:] - np.maximum.accumulate(end)[:-1], 0)
+    return gaps
+
+
+def _covered_until(start: Column, end: Column, times: Column) -> Column:
+    """How much the intervals, in order of their start, cover before each of the times."""
+    if not len(start):
+        return np.zeros_like(times)
+    last = np.maximum(np.searchsorted(start, times, side="right") - 1, 0)
+    reached = np.clip(times, start[0], np.maximum.accumulate(end)[last])
+    covered: Column = reached - start[0] - np.cumsum(_gaps_before(start, end))[last]
+    return covered

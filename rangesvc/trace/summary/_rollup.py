@@ -1,0 +1,83 @@
+"""Totals over each path and all the paths below it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rangesvc.trace.model import Column, PathTree, rows_by_value, sum_by_group
+
+_NO_ROWS = np.zeros(0, dtype=np.int64)
+
+
+class Rollup:
+    """Works a level at a time, from the deepest up. The figure for `ROOT` covers everything."""
+
+    def __init__(self, paths: PathTree) -> None:
+        self._parent = np.array(paths.parent, dtype=np.int64)
+        self._depth = np.array(paths.depth, dtype=np.int64)
+        self._levels = list(rows_by_value(self._depth))[::-1]
+
+    def fold(self, own: Column, combine: np.ufunc = np.add) -> Column:
+        totals = own.copy()
+        for _, paths in self._levels[:-1]:
+            combine.at(totals, self._parent[paths], totals[paths])
+        return totals
+
+    def total(self, path: Column, values: Column) -> Column:
+        return self.fold(sum_by_group(path, values, len(self._parent)))
+
+    def totals_by_key(self, path: Column, key: Column, *values: Column) -> list[Column]:
+        """Columns of path, key and each value's total, for the pairs that occur, by path and then key."""
+        width = int(key.max(initial=0)) + 1
+        own = _add_alike(path * width + key, list(values))
+        own_rows = dict(rows_by_value(self._depth[own[0] // width]))
+        carried, levels = [_NO_ROWS] * len(own), []
+        for depth, _ in self._levels:
+            rows = own_rows.get(depth, _NO_ROWS)
+            pair, *sums = (np.append(old, new[rows]) for old, new in zip(carried, own, strict=True))
+            levels.append(_add_alike(pair, sums))
+            pair, *sums = levels[-1]
+            carried = [self._parent[pair // width] * width + pair % width, *sums]
+        pair, *sums = map(np.concatenate, zip(*levels, strict=True))
+        order = np.argsort(pair)
+        return [*np.divmod(pair[order], width), *(column[order] for column in sums)]
+
+    def union(self, path: Column, start: Column, end: Column) -> Column:
+        """The time that the intervals cover, counting overlaps once."""
+        order = np.argsort(start, kind="stable")
+        path, start, end = path[order], start[order], end[order]
+        # Most intervals overlap no other, and those simply add up, however deep they lie.
+        clear = np.ones(len(start) + 1, dtype=bool)
+        clear[1:-1] = start[1:] >= np.maximum.accumulate(end)[:-1]
+        alone = clear[:-1] & clear[1:]
+        overlapping = self._union_by_level(path[~alone], start[~alone], end[~alone])
+        return self.total(path[alone], (end - start)[alone]) + overlapping
+
+    def _union_by_level(self, path: Column, start: Column, end: Column) -> Column:
+        covered = np.zeros(len(self._parent), dtype=np.int64)
+        own_rows = dict(rows_by_value(self._depth[path]))
+        # The intervals so far, each in a group; and each group's path on this level, and its time.
+        group = starts = ends = group_path = group_ns = _NO_ROWS
+        for depth, _ in self._levels:
+            rows = own_rows.get(depth, _NO_ROWS)
+            if len(rows) or len(np.unique(group_path)) < len(group_path):
+                group_path, group = np.unique(np.append(group_path[group], path[rows]), return_inverse=True)
+                group, starts, ends = _join(group, np.append(starts, start[rows]), np.append(ends, end[rows]))
+                group_ns = sum_by_group(group, ends - starts, len(group_path))
+            covered[group_path] = group_ns
+            group_path = self._parent[group_path]
+        return covered
+
+
+def _add_alike(key: Column, values: list[Column]) -> list[Column]:
+    keys, group = np.unique(key, return_inverse=True)
+    return [keys, *(sum_by_group(group, column, len(keys)) for column in values)]
+
+
+def _join(group: Column, start: Column, end: Column) -> tuple[Column, Column, Column]:
+    """Replace the intervals that overlap within a group by one."""
+    # With starts and ends sorted apart, there is a gap wherever the next start lies past this end.
+    start, end, group = start[np.lexsort((start, group))], end[np.lexsort((end, group))], np.sort(group)
+    gap = (group[1:] != group[:-1]) | (start[1:] > end[:-1])
+    first, last = np.append(True, gap), np.append(gap, True)
+    return group[first], start[first], end[last]

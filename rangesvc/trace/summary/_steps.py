@@ -1,0 +1,55 @@
+"""How long each step took, on the CPU and on the GPU."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.model import NONE, Column, gather, rows_by_value, sum_by_group
+from rangesvc.trace.summary._flags import Mask
+from rangesvc.trace.summary._schema import Step
+
+_EARLIEST, _LATEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
+
+
+def step_indices(attribution: Attribution, rows: Column) -> Column:
+    """Turn a `*_step` column into positions in `Attribution.steps`."""
+    index = np.full(len(attribution.timeline.slices), NONE)
+    index[attribution.steps] = np.arange(len(attribution.steps))
+    return gather(index, rows, NONE)
+
+
+def time_steps(attribution: Attribution, work_step: Column, trusted: Mask) -> list[Step]:
+    """`work_step` comes from `step_indices`. Only the `trusted` work's stamps go into a period."""
+    steps, work = attribution.timeline.slices.take(attribution.steps), attribution.timeline.work
+    number = steps.step.copy()
+    for _, rows in rows_by_value(steps.thread):
+        number[rows] = np.where(number[rows] == NONE, np.arange(len(rows)), number[rows])
+    inside = work_step != NONE
+    gpu_ns = sum_by_group(work_step[inside], (work.end - work.start)[inside], len(steps))
+    periods = _periods(steps.thread, steps.start, work_step[trusted], work.start[trusted], work.end[trusted])
+    columns = (number, steps.end - steps.start, gpu_ns, periods, steps.unfinished)
+    return [
+        Step(0, number, cpu, gpu, None if period == NONE else period, max(cpu, period), bool(unfinished))
+        for number, cpu, gpu, period, unfinished in zip(*(column.tolist() for column in columns), strict=True)
+    ]
+
+
+def _periods(thread: Column, began: Column, step: Column, start: Column, end: Column) -> Column:
+    """From when the GPU was free for each step until it finished that step's work; NONE with no work.
+
+    Unlike the distance between two steps' first kernels, this exists for the last step too, and a
+    pause on the CPU does not count again in a neighbour.
+    """
+    inside = step != NONE
+    first, last = np.full(len(began), _LATEST), np.full(len(began), _EARLIEST)
+    np.minimum.at(first, step[inside], start[inside])
+    np.maximum.at(last, step[inside], end[inside])
+    # The first steps may queue behind work that was launched before the trace began.
+    order = np.argsort(start[~inside])
+    before = np.searchsorted(start[~inside][order], first) - 1
+    backlog = gather(np.maximum.accumulate(end[~inside][order]), before, _EARLIEST)
+    free = np.maximum(began, np.minimum(backlog, first))
+    for _, rows in rows_by_value(thread):
+        free[rows[1:]] = np.maximum(free[rows[1:]], np.maximum.accumulate(last[rows])[:-1])
+    return np.where(last == _EARLIEST, NONE, np.maximum(last, free) - free)

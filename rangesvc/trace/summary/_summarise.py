@@ -1,0 +1,268 @@
+"""Adds up one attributed trace."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+
+import numpy as np
+
+from rangesvc.trace.attribution import MAX_DEPTH, REASONS, Attribution
+from rangesvc.trace.attribution.replays import MATCHES, UNMATCHED, Match
+from rangesvc.trace.model import NONE, ROOT, Column, rank_in_name, rows_by_value, sum_by_group
+from rangesvc.trace.summary._breakdown import breakdown_columns, is_communication
+from rangesvc.trace.summary._flags import WrongRecords
+from rangesvc.trace.summary._rollup import Rollup
+from rangesvc.trace.summary._schema import (
+    BREAKDOWN,
+    TOP_KERNELS,
+    Amount,
+    Flag,
+    Gpu,
+    Kernel,
+    Range,
+    RankSeries,
+    Series,
+    Source,
+    Summary,
+)
+from rangesvc.trace.summary._steps import step_indices, time_steps
+
+_NEVER = np.iinfo(np.int64).max
+
+
+def summarise(attribution: Attribution, kernels: int | None = TOP_KERNELS) -> Summary:
+    """Keep the top `kernels` of each range, or all for None."""
+    timeline, work = attribution.timeline, attribution.timeline.work
+    rollup, wrong = Rollup(attribution.paths), WrongRecords(timeline)
+    work_step = step_indices(attribution, attribution.work_step)
+    replayed = _replayed_paths(attribution)
+    columns = _cpu_columns(attribution, replayed[0]) | _gpu_columns(attribution, rollup, wrong)
+    columns |= _backward_columns(attribution, rollup)
+    columns |= breakdown_columns(attribution, rollup, ~wrong.zero_start)
+    rank = rank_in_name(timeline.path) if timeline.rank is None else timeline.rank
+    top = _top_kernels(attribution, rollup, kernels)
+    series = _series(attribution, rollup, work_step, replayed)
+    durations = whole_durations(attribution)
+    ranges = []
+    for path, names in _paths_in_order(attribution, rollup):
+        row = Range(names, kernels=top[path], by_step=series[path])
+        for key, values in columns.items():
+            setattr(row, key, values[path])
+        set_percentiles(row, durations.get(path))
+        row.by_rank = as_one_rank(row, rank or 0)
+        ranges.append(row)
+    gpu = Gpu(len(work), columns["gpu_ns"][ROOT], columns["gpu_busy_ns"][ROOT], kernels=top[ROOT])
+    gpu.unattributed = _unattributed(attribution)
+    gpu.graph_matched, gpu.graph_unmatched = _graph_work(attribution)
+    for key in BREAKDOWN:
+        setattr(gpu, key, columns[key][ROOT])
+    return Summary(
+        ranges=ranges,
+        gpu=gpu,
+        steps=time_steps(attribution, work_step, trusted=~wrong.zero_start & ~wrong.overlong),
+        sources=[Source(json_name(timeline.path), timeline.producer, rank, rank or 0)],
+        warnings=wrong.flags() + _depth_flags(attribution),
+        skipped=dict(timeline.skipped),
+    )
+
+
+def json_name(path: str) -> str:
+    """JSON holds only Unicode."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def as_one_rank(row: Range, rank: int) -> RankSeries:
+    return RankSeries([rank], [row.count], [row.cpu_ns], [row.gpu_ns], [row.communication_ns])
+
+
+def whole_durations(attribution: Attribution) -> dict[int, Column | None]:
+    """The sorted durations of each path's finished ranges. None if some were recorded in parts."""
+    slices, path = attribution.timeline.slices, attribution.slice_path
+    finished = np.flatnonzero((path != NONE) & (slices.unfinished == 0))
+    ns = (slices.end - slices.start)[finished]
+    durations: dict[int, Column | None] = {
+        at: np.sort(ns[rows]) for at, rows in rows_by_value(path[finished])
+    }
+    return durations | dict.fromkeys(np.unique(path[(path != NONE) & (slices.continued != 0)]).tolist())
+
+
+def set_percentiles(row: Range, ordered: Column | None) -> None:
+    row.cpu_p50_ns, row.cpu_p99_ns = (
+        (None, None) if ordered is None else (_percentile(ordered, 50), _percentile(ordered, 99))
+    )
+
+
+def _percentile(ordered: Column, percent: int) -> int:
+    """Interpolates as NumPy does, but in integers."""
+    index, hundredths = divmod((len(ordered) - 1) * percent, 100)
+    low = int(ordered[index])
+    return low + (int(ordered[index + 1]) - low) * hundredths // 100 if hundredths else low
+
+
+def _replayed_paths(attribution: Attribution) -> tuple[Column, Column]:
+    """Each path inside a graph replay, with its launch: once for each replay in which it ran."""
+    parent, depth = np.array(attribution.paths.parent), np.array(attribution.paths.depth)
+    rows = np.flatnonzero(attribution.work_is_replayed & (attribution.work_label != NONE))
+    path, launch = attribution.work_path[rows], attribution.timeline.work.launch[rows]
+    own_rows = dict(rows_by_value(depth[path]))
+    carried = rows[:0]
+    found = [carried]
+    for level in range(max(own_rows, default=0), 0, -1):
+        own = own_rows.get(level, rows[:0])
+        pairs = np.sort(np.append(carried, launch[own] * len(parent) + path[own]))
+        pairs = pairs[np.diff(pairs, prepend=NONE) != 0]
+        pairs = pairs[depth[attribution.call_path[pairs // len(parent)]] < level]
+        found.append(pairs)
+        carried = pairs - pairs % len(parent) + parent[pairs % len(parent)]
+    launch, path = np.divmod(np.concatenate(found), len(parent))
+    return path, launch
+
+
+def _cpu_columns(attribution: Attribution, replayed: Column) -> dict[str, list[int]]:
+    slices, counted = attribution.timeline.slices, attribution.slice_path != NONE
+    path = attribution.slice_path[counted]
+    columns = {
+        "count": 1 - slices.continued,
+        "cpu_ns": slices.end - slices.start,
+        "cpu_self_ns": attribution.slice_self_ns,
+        "unfinished": slices.unfinished,
+    }
+    paths = len(attribution.paths)
+    totals = {key: sum_by_group(path, values[counted], paths) for key, values in columns.items()}
+    totals["count"] += np.bincount(replayed, minlength=paths)
+    return {key: values.tolist() for key, values in totals.items()}
+
+
+def _gpu_columns(attribution: Attribution, rollup: Rollup, wrong: WrongRecords) -> dict[str, list[int]]:
+    work, path = attribution.timeline.work, attribution.work_path
+    own_ns = sum_by_group(path, work.end - work.start, len(attribution.paths))
+    placed = ~wrong.zero_start
+    in_steps = placed & (attribution.work_step != NONE)
+    busy = busy_in_steps = rollup.union(path[placed], work.start[placed], work.end[placed])
+    if not np.array_equal(placed, in_steps):
+        busy_in_steps = rollup.union(path[in_steps], work.start[in_steps], work.end[in_steps])
+    return {
+        "gpu_events": rollup.total(path, np.ones_like(path)).tolist(),
+        "gpu_ns": rollup.fold(own_ns).tolist(),
+        "gpu_self_ns": own_ns.tolist(),
+        "gpu_busy_ns": busy.tolist(),
+        "gpu_busy_in_steps_ns": busy_in_steps.tolist(),
+    }
+
+
+def _backward_columns(attribution: Attribution, rollup: Rollup) -> dict[str, list[int]]:
+    backward, work = attribution.backward, attribution.timeline.work
+    return {
+        "backward_cpu_ns": rollup.total(backward.path, backward.cpu_ns).tolist(),
+        "backward_gpu_ns": rollup.total(backward.work_path, work.end - work.start).tolist(),
+    }
+
+
+def _top_kernels(
+    attribution: Attribution, rollup: Rollup, most: int | None
+) -> defaultdict[int, list[Kernel]]:
+    top: defaultdict[int, list[Kernel]] = defaultdict(list)
+    if most == 0:
+        return top
+    work, all_names = attribution.timeline.work, attribution.timeline.names
+    # Names are numbered alphabetically, so that ties do not depend on the order of the file.
+    used = np.unique(work.name)
+    used_names = [all_names[index] for index in used.tolist()]
+    names = sorted(set(used_names))
+    number = {name: index for index, name in enumerate(names)}
+    key = np.array([number[name] for name in used_names], dtype=np.int64)[np.searchsorted(used, work.name)]
+    path, key, events, ns = rollup.totals_by_key(
+        attribution.work_path, key, np.ones_like(key), work.end - work.start
+    )
+    order = np.lexsort((-ns, path))
+    if most is not None:
+        order = order[np.arange(len(path)) - np.searchsorted(path, path) < min(most, len(names))]
+    columns = (column[order].tolist() for column in (path, key, events, ns))
+    for at, name, count, total in zip(*columns, strict=True):
+        top[at].append(Kernel(names[name], count, total))
+    return top
+
+
+def _series(
+    attribution: Attribution, rollup: Rollup, work_step: Column, replayed: tuple[Column, Column]
+) -> defaultdict[int, Series]:
+    slices, work = attribution.timeline.slices, attribution.timeline.work
+    slice_step = step_indices(attribution, attribution.slice_step)
+    ranges, launched = (attribution.slice_path != NONE) & (slice_step != NONE), work_step != NONE
+    range_path, range_step = attribution.slice_path[ranges], slice_step[ranges]
+    ns = work.end - work.start
+    path, step, gpu_ns, communication_ns = rollup.totals_by_key(
+        np.append(range_path, attribution.work_path[launched]),
+        np.append(range_step, work_step[launched]),
+        np.append(np.zeros_like(range_path), ns[launched]),
+        np.append(np.zeros_like(range_path), (ns * _communicates(attribution))[launched]),
+    )
+    width = len(attribution.steps)
+    entry = np.searchsorted(path * width + step, range_path * width + range_step)
+    count = sum_by_group(entry, 1 - slices.continued[ranges], len(path))
+    replay_step = step_indices(attribution, attribution.call_step)[replayed[1]]
+    replay_keys = (replayed[0] * width + replay_step)[replay_step != NONE]
+    count += np.bincount(np.searchsorted(path * width + step, replay_keys), minlength=len(path))
+    cpu_ns = sum_by_group(entry, (slices.end - slices.start)[ranges], len(path))
+    series: defaultdict[int, Series] = defaultdict(Series)
+    for at, rows in rows_by_value(path):
+        series[at] = Series(
+            *(column[rows].tolist() for column in (step, count, cpu_ns, gpu_ns, communication_ns))
+        )
+    return series
+
+
+def _communicates(attribution: Attribution) -> Column:
+    used, index = np.unique(attribution.timeline.work.name, return_inverse=True)
+    names = attribution.timeline.names
+    return np.array([is_communication(names[name]) for name in used.tolist()], dtype=np.int64)[index]
+
+
+def _paths_in_order(attribution: Attribution, rollup: Rollup) -> list[tuple[int, tuple[str, ...]]]:
+    """The paths that hold a range or work, and their ancestors: depth first, siblings as they first ran."""
+    paths, timeline = attribution.paths, attribution.timeline
+    counted = attribution.slice_path != NONE
+    first = np.full(len(paths), _NEVER)
+    np.minimum.at(first, attribution.slice_path[counted], timeline.slices.start[counted])
+    first_work = np.full(len(paths), _NEVER)
+    np.minimum.at(first_work, attribution.work_path, timeline.work.start)
+    first = rollup.fold(np.where(first == _NEVER, first_work, first), np.minimum)
+    children = defaultdict(list)
+    for path in np.argsort(first, kind="stable")[: np.count_nonzero(first != _NEVER)].tolist():
+        if path != ROOT:
+            children[paths.parent[path]].append(path)
+    ordered: list[tuple[int, tuple[str, ...]]] = []
+    pending: list[tuple[int, tuple[str, ...]]] = [(ROOT, ())]
+    while pending:
+        path, names = pending.pop()
+        ordered.append((path, names))
+        pending += [(child, (*names, paths.name[child])) for child in reversed(children[path])]
+    return ordered[1:]
+
+
+def _unattributed(attribution: Attribution) -> dict[str, Amount]:
+    return _amounts(attribution, attribution.work_reason, {at: key for at, (key, _) in REASONS.items()})
+
+
+def _graph_work(attribution: Attribution) -> tuple[dict[str, Amount], dict[str, Amount]]:
+    return (
+        _amounts(
+            attribution, attribution.work_match, {at: MATCHES[at] for at in Match if at != Match.LAUNCH}
+        ),
+        _amounts(attribution, attribution.work_unmatched, {at: key for at, (key, _) in UNMATCHED.items()}),
+    )
+
+
+def _amounts(attribution: Attribution, column: Column, keys: dict[int, str]) -> dict[str, Amount]:
+    work, amounts = attribution.timeline.work, {}
+    for value, key in keys.items():
+        rows = np.flatnonzero(column == value)
+        if len(rows):
+            amounts[key] = Amount(len(rows), int((work.end[rows] - work.start[rows]).sum()))
+    return amounts
+
+
+def _depth_flags(attribution: Attribution) -> list[Flag]:
+    message = f"ranges nested more than {MAX_DEPTH:,} deep count as part of their ancestor"
+    return [Flag(0, "too_deep", message, attribution.too_deep, 0)] if attribution.too_deep else []

@@ -1,0 +1,136 @@
+"""The report in real Chromium, opened as a file."""
+
+import pytest
+
+from rangesvc.trace.summary._schema import Gpu, Range, Summary
+from tests.render.jobs import SLOW_PATH, SLOW_RANK, huge_summary, write_training_job
+from tests.trace.summaries import launch, span, write
+
+pytest.importorskip("plotly")
+
+from rangesvc.render.html._page import Section, note
+from rangesvc.render.html._report import render_report
+
+MARKUP = ["</script><!--<script>", "<b>bold</b> &amp; $body %{x}", '<a href="x">link</a>', "<img src=x>"]
+
+
+@pytest.fixture
+def job(report, tmp_path):
+    return report(write_training_job(tmp_path / "job"))
+
+
+@pytest.fixture
+def show_summary(show, tmp_path):
+    def open_page(summary, *more):
+        (tmp_path / "page.html").write_bytes(render_report(summary, "title", more))
+        return show(tmp_path / "page.html")
+
+    return open_page
+
+
+def names(page):
+    return page.locator("#tree .name").all_text_contents()
+
+
+def drawn(page, plot):
+    return page.evaluate("id => document.getElementById(id).data[0]", f"{plot}-plot")
+
+
+def press(page, selector):
+    page.focus(selector)
+    page.keyboard.press("Enter")
+
+
+def test_the_table_sorts_searches_and_shows_kernels_by_keyboard(show, job):
+    page = show(job)
+    press(page, "#collapse")
+    press(page, "#toggle-0")
+    assert names(page) == ["step", "backward", "forward", "all_reduce", "optimizer"]
+    press(page, "#sort-name")
+    assert names(page) == ["step", "all_reduce", "backward", "forward", "optimizer"]
+    page.keyboard.press("Enter")
+    assert names(page) == ["step", "optimizer", "forward", "backward", "all_reduce"]
+    page.fill("#search", "LAYER2/att")
+    assert names(page) == ["step", "forward", "layer2", "attention", "backward", "layer2", "attention"]
+    page.fill("#search", "nccl")
+    press(page, "#tree .name:text-is('all_reduce')")
+    assert "ncclDevKernel_AllReduce_Sum_f32" in page.inner_text("#tree .detail")
+
+
+def test_the_flame_graph_zooms_by_pointer_and_keyboard(show, job):
+    page = show(job)
+    page.locator("#flame-plot .point").nth(1).hover(force=True)
+    page.wait_for_selector(".hovertext")  # Plotly takes a click's point from the hover, which it throttles
+    page.mouse.down()
+    page.mouse.up()
+    page.wait_for_selector("#flame-note:has-text('step/backward: GPU time')")
+    press(page, "#zoom-in")
+    assert page.locator("#flame-plot .point").count() == 3
+    press(page, "#zoom-reset")
+    on_gpu = drawn(page, "flame")["x"]
+    page.select_option("#measure", "cpu")
+    assert len(on_gpu) == 31
+    assert drawn(page, "flame")["x"][0] > on_gpu[0]
+
+
+def test_the_hottest_cell_is_the_slow_range_on_the_slow_rank_in_both_themes(show, job):
+    page = show(job, color_scheme="dark")
+    background = "getComputedStyle(document.body).backgroundColor"
+    seen = set()
+    for _ in range(2):
+        seen.add(page.evaluate(background))
+        assert page.evaluate("page.byId('heat-plot').layout.paper_bgcolor") == page.evaluate(background)
+        press(page, "#theme")
+    assert len(seen) == 2
+    heat = drawn(page, "heat")
+    row = next(at for at, texts in enumerate(heat["text"]) if texts[0].startswith(f"step/{SLOW_PATH}<"))
+    assert heat["z"][row][SLOW_RANK] == pytest.approx(9, abs=0.2)
+    assert max(abs(ms) for rank, ms in enumerate(heat["z"][row]) if rank != SLOW_RANK) < 0.2
+    assert page.locator("#steps-plot .point").count() == 3 * 6
+
+
+def test_children_that_exceed_their_parent_keep_their_true_widths(show_summary):
+    times = {("pool",): 100, ("pool", "a"): 90, ("pool", "b"): 80, ("after",): 30}
+    page = show_summary(Summary(ranges=[Range(path, 1, ns) for path, ns in times.items()], gpu=Gpu()))
+    bars = drawn(page, "flame")
+    assert (bars["x"], bars["base"]) == ([100, 30, 90, 80], [0, 170, 0, 90])
+    assert "more than their parent" in page.inner_text("#flame-note")
+
+
+def test_names_stay_text(show, report, tmp_path):
+    for rank in range(2):
+        spans = [span(name, 1000 * at, 900) for at, name in enumerate(MARKUP)]
+        work = [launch(1000 * at + 1, name, 1000 * at + 5, 800) for at, name in enumerate(MARKUP)]
+        write(tmp_path / f"<i>rank{rank}.json", *spans, *work)
+    page = show(report(tmp_path, "--title", MARKUP[0]))
+    assert page.title() == page.inner_text("h1") == MARKUP[0]
+    assert names(page) == MARKUP
+    assert [text.split(" · ")[0] for text in page.locator(".bartext").all_text_contents()] == MARKUP
+    assert [text.strip() for text in page.locator("#heat-plot .ytick").all_text_contents()] == MARKUP
+    page.locator("#flame-plot .point").nth(2).hover(force=True)
+    assert MARKUP[2] in page.text_content(".hovertext")
+    page.click("#name-3")
+    assert page.locator("#tree .detail td td").last.inner_text() == MARKUP[3]
+    assert page.locator("main :is(a, b, i, img, script)").count() == 0
+
+
+def test_a_huge_job_makes_a_bounded_page_that_says_what_it_leaves_out(show_summary):
+    page = show_summary(huge_summary())
+    page.click("#expand")
+    page.click("#next")
+    assert "Rows 101 to 200 of 10,000" in page.inner_text("#tree-note")
+    assert page.locator("*").count() < 5000
+    assert "9,900 ranges" in page.inner_text("#flame-note")
+    assert "30 most uneven of 10,000 ranges" in page.inner_text("#ranks")
+    assert "48 of 1,000 ranks" in page.inner_text("#ranks")
+    cells = [text for row in drawn(page, "heat")["text"] for text in row]
+    assert "block42/op7<br>rank 777: 190 ns, median 100 ns" in cells
+    page.fill("#search", "block99/op98")
+    assert names(page) == ["block99", "op98"]
+
+
+def test_an_empty_summary_says_so_and_takes_another_section(show_summary):
+    page = show_summary(Summary(ranges=[], gpu=Gpu()), Section("advice", "Advice", note("a < b")))
+    assert "The trace has no ranges." in page.inner_text("#findings")
+    assert page.locator("nav a").all_text_contents()[-2:] == ["Advice", "Coverage"]
+    assert page.inner_text("#advice p") == "a < b"
