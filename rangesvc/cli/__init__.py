@@ -13,7 +13,8 @@ from types import ModuleType
 from typing import NoReturn
 
 from rangesvc import __version__
-from rangesvc.render import UsageError, printable, tell
+from rangesvc.cli._messages import UsageError, tell
+from rangesvc.render import printable
 
 # Each is a module of this package with `add_arguments(parser)` and `execute(options) -> int`.
 # Only the one that is asked for is imported.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rangesvc.causal.profiles._curves import Curve
-from rangesvc.render import UsageError, tell
+from rangesvc.cli._messages import UsageError, tell
 
 _FORM = "EXPERIMENT_REGEX POINT_REGEX SPEEDUP EXPECTED TOLERANCE"
 

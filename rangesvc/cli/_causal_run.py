@@ -18,7 +18,7 @@ from rangesvc.causal.runtime import LEAST_VISITS, Plan
 from rangesvc.cli._causal_show import parse_speedups
 from rangesvc.cli._checks import active_filters, silencers
 from rangesvc.cli._child import end_like_child, run_child
-from rangesvc.render import UsageError, tell
+from rangesvc.cli._messages import UsageError, tell
 from rangesvc.render.text import print_curves
 
 _LONGEST_SECONDS = 86_400

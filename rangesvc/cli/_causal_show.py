@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rangesvc.causal.profiles._curves import ORDERS, Curve, build_curves, sort_curves
 from rangesvc.cli._causal_checks import compile_regex, parse_checks, validate
-from rangesvc.render import UsageError, tell
+from rangesvc.cli._messages import UsageError, tell
 from rangesvc.render.text import print_curves
 
 _MOST_DEVIATIONS = 100

@@ -8,7 +8,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from rangesvc.render import UsageError
+from rangesvc.cli._messages import UsageError
 
 _FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
 _FORWARDED = {*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}

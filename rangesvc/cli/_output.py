@@ -9,7 +9,7 @@ from pathlib import Path
 from isal import igzip
 
 from rangesvc._util import AtomicFile
-from rangesvc.render import UsageError
+from rangesvc.cli._messages import UsageError
 
 
 def is_gzip_name(path: Path) -> bool:

@@ -9,7 +9,8 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 
-from rangesvc.render import printable, tell
+from rangesvc.cli._messages import tell
+from rangesvc.render import printable
 from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.job import JobFiles, Part, Reader, Total, failure, find_files, find_graphs
 from rangesvc.trace.model import TraceError

@@ -9,8 +9,9 @@ import textwrap
 
 import msgspec
 
+from rangesvc.cli._messages import UsageError, tell
 from rangesvc.cli._traces import at_least, find_traces, load_attribution
-from rangesvc.render import UsageError, printable, tell
+from rangesvc.render import printable
 from rangesvc.render.text import (
     BLOCKER_HEADINGS,
     STRETCH_HEADINGS,

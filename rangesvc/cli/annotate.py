@@ -6,9 +6,10 @@ import argparse
 import os
 from pathlib import Path
 
+from rangesvc.cli._messages import UsageError, tell
 from rangesvc.cli._output import atomic_writer, check_output, is_gzip_name
 from rangesvc.cli._traces import add_range_options, find_traces, load_attribution, make_reader, show_progress
-from rangesvc.render import UsageError, printable, tell
+from rangesvc.render import printable
 from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.export import Outcome, Writer
 from rangesvc.trace.job import Reader, stem

@@ -6,7 +6,7 @@ import argparse
 
 from rangesvc.causal.profiles._trials import ProfileError
 from rangesvc.cli import _causal_run, _causal_show
-from rangesvc.render import UsageError
+from rangesvc.cli._messages import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

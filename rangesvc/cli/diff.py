@@ -9,8 +9,8 @@ from fractions import Fraction
 
 import msgspec
 
+from rangesvc.cli._messages import tell
 from rangesvc.cli._traces import add_job_options, load_summary
-from rangesvc.render import tell
 from rangesvc.render.text import markdown, regressions, table
 from rangesvc.trace.diff import MIN_SHARE, Diff, Measure, compare
 from rangesvc.trace.summary import TOP_KERNELS, Summary

@@ -9,10 +9,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rangesvc.cli._messages import UsageError
 from rangesvc.cli._output import atomic_writer, check_output
 from rangesvc.cli._traces import add_job_options, load_summary, show_progress
 from rangesvc.cli.advise import add_blacklist_option, advise_and_warn
-from rangesvc.render import UsageError, printable
+from rangesvc.render import printable
 from rangesvc.trace.advice import VERDICTS
 from rangesvc.trace.job import Reader, find_files, own_format
 from rangesvc.trace.model import TraceError

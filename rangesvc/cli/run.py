@@ -13,7 +13,7 @@ from rangesvc._runtime import Settings, from_environment
 from rangesvc.cli import _startup
 from rangesvc.cli._checks import active_filters, output_problem, silencers
 from rangesvc.cli._child import end_like_child, run_child
-from rangesvc.render import UsageError, tell
+from rangesvc.cli._messages import UsageError, tell
 
 _MOST_FILES_NAMED = 8
 _MOST_ROWS = 200

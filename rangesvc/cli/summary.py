@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 import msgspec
 
+from rangesvc.cli._messages import UsageError, tell
 from rangesvc.cli._traces import add_job_options, at_least, load_summary
-from rangesvc.render import UsageError, format_duration, tell
+from rangesvc.render import format_duration
 from rangesvc.trace.job import arrange
 from rangesvc.trace.summary import TOP_KERNELS, Range, Summary
 

@@ -9,7 +9,7 @@ from rangesvc.trace.attribution.sources import LabelSource, load_labels
 from rangesvc.trace.export import annotate_trace
 from rangesvc.trace.model import Timeline, TraceError
 from rangesvc.trace.readers import read
-from rangesvc.trace.summary import TOP_KERNELS, Summary, summarise
+from rangesvc.trace.summary import TOP_KERNELS, Summary, build_summary
 
 __all__ = ["Summary", "Trace", "TraceError", "annotate_trace", "load"]
 
@@ -30,7 +30,7 @@ class Trace:
     ) -> Summary:
         """What `rangesvc summary --json` prints. The arguments are that command's options."""
         labels = None if graphs is None else load_labels(graphs, modules=modules, ops=ops)
-        return summarise(attribute(self._timeline, modules=modules, ops=ops, graphs=labels), kernels)
+        return build_summary(attribute(self._timeline, modules=modules, ops=ops, graphs=labels), kernels)
 
 
 def load(path: str | os.PathLike[str]) -> Trace:

@@ -22,8 +22,8 @@ from rangesvc.trace.summary import (
     RankSeries,
     Summary,
     as_one_rank,
+    build_summary,
     set_percentiles,
-    summarise,
     whole_durations,
 )
 
@@ -45,7 +45,7 @@ class Part(NamedTuple):
 
 def part_of(attribution: Attribution, kernels: int | None) -> Part:
     durations = {attribution.paths.names(at): ns for at, ns in whole_durations(attribution).items()}
-    return Part(summarise(attribution, kernels), durations)
+    return Part(build_summary(attribution, kernels), durations)
 
 
 def summarise_files(paths: Sequence[str], load: Callable[[str], Attribution | None], kernels: int) -> Summary:

@@ -19,9 +19,9 @@ from rangesvc.trace.summary._schema import (
 from rangesvc.trace.summary._steps import step_indices, time_steps
 from rangesvc.trace.summary._summarise import (
     as_one_rank,
+    build_summary,
     json_name,
     set_percentiles,
-    summarise,
     whole_durations,
 )
 
@@ -41,11 +41,11 @@ __all__ = [
     "Summary",
     "WrongRecords",
     "as_one_rank",
+    "build_summary",
     "is_communication",
     "json_name",
     "set_percentiles",
     "step_indices",
-    "summarise",
     "time_steps",
     "whole_durations",
 ]

@@ -31,7 +31,7 @@ from rangesvc.trace.summary._steps import step_indices, time_steps
 _NEVER = np.iinfo(np.int64).max
 
 
-def summarise(attribution: Attribution, kernels: int | None = TOP_KERNELS) -> Summary:
+def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS) -> Summary:
     """Keep the top `kernels` of each range, or all for None."""
     timeline, work = attribution.timeline, attribution.timeline.work
     rollup, wrong = Rollup(attribution.paths), WrongRecords(timeline)

@@ -12,7 +12,7 @@ from rangesvc.trace.attribution.replays._graph_labels import Graph, GraphLabels,
 from rangesvc.trace.attribution.replays._kernel_names import full_name, function_name
 from rangesvc.trace.attribution.replays._outcomes import MATCHES
 from rangesvc.trace.model._timeline import Calls, Label, Slices, Stream, Thread, Timeline, Work, WorkKind
-from rangesvc.trace.summary._summarise import summarise
+from rangesvc.trace.summary._summarise import build_summary
 from tests.trace.summaries import adds_up, by_path, merge
 
 KINDS = {"Memcpy": WorkKind.COPY, "Memset": WorkKind.MEMSET}
@@ -78,7 +78,7 @@ def test_a_marker_tells_identical_graphs_apart_and_stays_out_of_paths():
     assert labelled(Replay(["a"], "g2"), *twins) == ["m/y:order"]
     assert labelled(Replay(["a"]), *twins) == ["m:prefix"]
     assert labelled(Replay(["a"], "g2"), *twins, inferred=True) == ["m:prefix"]
-    assert list(by_path(summarise(attribute(traced(Replay(["a"], "g2")))))) == ["step"]
+    assert list(by_path(build_summary(attribute(traced(Replay(["a"], "g2")))))) == ["step"]
 
 
 def test_node_ids_are_trusted_only_on_cuda_and_where_names_fit():
@@ -139,7 +139,7 @@ def test_several_candidates_give_the_args_on_which_they_agree():
     ],
 )
 def test_unlabelled_work_keeps_its_launch_and_is_counted_by_reason(replay, graphs, reason, capsys):
-    summary = summarise(attribute(traced(replay), graphs=graphs and GraphLabels(graphs)))
+    summary = build_summary(attribute(traced(replay), graphs=graphs and GraphLabels(graphs)))
     assert by_path(summary)["step"].gpu_self_ns == summary.gpu.ns
     assert merge([summary, summary]).gpu.graph_unmatched[reason].events == 2 * len(replay.names)
     print_tree(summary)
@@ -148,7 +148,7 @@ def test_unlabelled_work_keeps_its_launch_and_is_counted_by_reason(replay, graph
 
 def test_a_path_in_a_replay_counts_once_for_each_replay_that_ran_it():
     replays = Replay(["a", "b", "a"], "g"), Replay(["b", "a"], "g")
-    summary = summarise(attribute(traced(*replays), graphs=GraphLabels([ABA])))
+    summary = build_summary(attribute(traced(*replays), graphs=GraphLabels([ABA])))
     counts = {path: row.count for path, row in by_path(summary).items()}
     assert counts == {"step": 2, "step/m": 2, "step/m/x": 1, "step/m/y": 2, "step/m/z": 2}
     assert by_path(summary)["step/m"].by_step.count == [1, 1]
@@ -214,7 +214,7 @@ def test_no_label_is_wrong_however_forked_graphs_are_replayed_and_cut(graphs, da
     for path, match, true in zip(found.work_path, found.work_match, truth, strict=True):
         names = found.paths.names(path)
         assert names == (true if MATCHES[match] in {"order", "node_id"} else true[: len(names)])
-    assert "no known graph explains the replay" not in summarise(found).gpu.graph_unmatched
+    assert "no known graph explains the replay" not in build_summary(found).gpu.graph_unmatched
 
 
 @settings(max_examples=100, deadline=None, derandomize=True)
