@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 FREE_THREADED := .tools/python3.14t/bin/python
 
-.PHONY: demo test test-gpu bench lint install clean
+.PHONY: demo test test-gpu bench lint wheel install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install
@@ -32,6 +32,13 @@ lint: install $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy rangesvc backends
+	$(BIN)/lint-imports --no-cache
+
+# Built from the source distribution, so that nothing left in the checkout gets in.
+wheel: $(VENV)/.group-wheel
+	rm -rf build/wheel
+	$(BIN)/python -m build --outdir build/wheel
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
 
 install: $(VENV)/.installed
 

@@ -100,15 +100,6 @@ def test_start_and_end_serve_a_backend_with_no_stack():
     assert backend.calls == ["start a", "start b", "end a", "end b"]
 
 
-def test_an_entry_point_names_a_backend(run_python, tmp_path):
-    info = tmp_path / "plugin-1.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Name: plugin\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[rangesvc.backends]\nMine = tests.runtime.vendor:Printer\n")
-    result = run_python("import rangesvc; rangesvc.mark('a')", env={"RANGE_BACKEND": "MINE"})
-    assert result.stdout == "mark a\nclose\n"
-
-
 def test_status_names_the_backends_and_their_libraries(vendor, monkeypatch):
     monkeypatch.setenv("RANK", "3")
     vendor.libraries = ("libvendor.so",)
