@@ -1,4 +1,7 @@
-"""A backend for each tool. Each module has an `Annotator`, and is imported when it is first needed."""
+"""A backend for each tool. Each module has an `Annotator`, and is imported when it is first needed.
+
+Imports within this folder are relative: checkers see it as `backends`, and Python as `rangesvc.backends`.
+"""
 
 from rangesvc._runtime import register_backend
 

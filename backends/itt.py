@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from rangesvc.backends._name_table import NameTable
-
 from rangesvc._runtime import Activity, ActivityAnnotator
+
+from ._name_table import NameTable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from functools import lru_cache
 
-from rangesvc.backends._name_table import NameTable
-
 from rangesvc._runtime import Activity, ActivityAnnotator
 from rangesvc._util import warn_once
+
+from ._name_table import NameTable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

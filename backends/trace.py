@@ -8,9 +8,9 @@ import numbers
 from json.encoder import encode_basestring as _quote
 from typing import Any
 
-from rangesvc.backends import _recording
-
 from rangesvc._runtime import Activity, ActivityAnnotator
+
+from . import _recording
 
 DEFAULT_OUTPUT = "rangesvc.{pid}.json"
 _MAX_ARGS_BYTES = 64 * 1024

@@ -5,7 +5,7 @@ import time
 
 from benchmarks import harness
 from rangesvc import annotate
-from rangesvc.gpu import _driver
+from rangesvc.gpu import load_driver
 from rangesvc.graphs import _capture, _store
 from tests.graphs import standin
 
@@ -31,7 +31,7 @@ def _capture_work(main, side, nodes, ranges, around=annotate):
 
 def _counting_nodes(vendor, stream):
     """The least that any recorder must do: ask for the graph's size at each boundary."""
-    driver = _driver.load_driver(vendor)
+    driver = load_driver(vendor)
     _, graph = driver.capture_of(stream.handle)
 
     @contextlib.contextmanager

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from rangesvc.gpu import _cuda, _driver, _hip
+from rangesvc.gpu import _cuda, _hip, load_driver
 from tests.graphs import standin
 
 
@@ -21,8 +21,8 @@ def test_the_copy_that_the_process_has_loaded_is_used(vendor, run_python):
     code = f"""
         import ctypes
         ctypes.CDLL({str(library)!r})
-        from rangesvc.gpu import _driver
-        driver = _driver.load_driver()
+        from rangesvc.gpu import load_driver
+        driver = load_driver()
         print(driver.vendor, driver.library, driver.names_kernels)
     """
     assert run_python(code).stdout.split() == [vendor, str(library.resolve()), "True"]
@@ -30,7 +30,7 @@ def test_the_copy_that_the_process_has_loaded_is_used(vendor, run_python):
 
 def test_an_unknown_vendor_is_refused():
     with pytest.raises(OSError, match="choose 'cuda' or 'hip'"):
-        _driver.load_driver("metal")
+        load_driver("metal")
 
 
 def test_a_driver_before_cuda_12_is_refused_with_the_remedy(run_python):
@@ -44,7 +44,7 @@ def test_cuda_12_2_gives_paths_without_names(run_python):
     code = """
         from rangesvc import annotate
         from rangesvc.graphs import _capture
-        from rangesvc.gpu import _driver
+        from rangesvc.gpu import load_driver
         from tests.graphs import standin
         stream = standin.load("cuda").stream()
         stream.begin_capture()
@@ -53,7 +53,7 @@ def test_cuda_12_2_gives_paths_without_names(run_python):
             stream.launch("k")
             stream.launch("k")
         node = capture.finish()["nodes"][1]
-        driver = _driver.load_driver()
+        driver = load_driver()
         print(driver.version, driver.names_kernels, "name" in node, node["path"], node["deps"])
     """
     assert run_python(code, standin.environment("cuda", 12020)).stdout == "12.2 False False ['a'] [0]\n"

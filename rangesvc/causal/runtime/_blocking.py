@@ -10,13 +10,20 @@ import queue
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import starmap
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from rangesvc.causal.runtime._session import Runtime
+
+class Runtime(Protocol):
+    """What keeps each thread's account of delays."""
+
+    def pay(self) -> float: ...
+    def wait(self, block: Callable[[], float | None]) -> bool: ...
+    def checkpoint(self, *, sleep_ns: int = 0) -> float: ...
+
 
 _runtime: Runtime
 
