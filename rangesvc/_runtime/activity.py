@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 import sys
-from itertools import islice
 
 from rangesvc._runtime.annotator import Activity
 from rangesvc._util import from_signal_handler, warn_once
@@ -19,6 +17,7 @@ MAX_TEXT_BYTES = 1024
 MAX_ARG_VALUES = 256
 _MAX_ARG_DEPTH = 8
 _ELLIPSIS = "…"
+_INFINITY = float("inf")
 AMBER = 0xFFBF00
 
 # The names and values that the nvtx package knows, and a few more.
@@ -108,13 +107,16 @@ def _plain(value: Any, budget: list[int], depth: int) -> Any:
     if isinstance(value, int):
         return int(value) if value.bit_length() <= 64 else clean_text(value)
     if isinstance(value, float):
-        return float(value) if math.isfinite(value) else str(value)
+        return float(value) if abs(value) < _INFINITY else str(value)
     if not isinstance(value, (dict, list, tuple)):
         return clean_text(value)
     if depth == _MAX_ARG_DEPTH:
         return _ELLIPSIS
-    entries = islice(value.items() if isinstance(value, dict) else enumerate(value), MAX_ARG_VALUES)
-    kept = {clean_text(key): _plain(item, budget, depth + 1) for key, item in entries if budget[0] > 0}
+    kept = {}
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if budget[0] <= 0:
+            break
+        kept[clean_text(key)] = _plain(item, budget, depth + 1)
     if len(kept) < len(value):
         kept[_ELLIPSIS] = _ELLIPSIS
     return kept if isinstance(value, dict) else list(kept.values())

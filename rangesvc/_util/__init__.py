@@ -1,17 +1,32 @@
 """What both halves need: ranks, files, import hooks, warnings, and the names of formats."""
 
-from rangesvc._util.files import AtomicFile, claim, with_suffix
-from rangesvc._util.formats import (
-    CAUSAL_FORMAT,
-    CAUSAL_VERSION,
-    COZ_ESCAPES,
-    GRAPHS_FORMAT,
-    RECORDING_FORMAT,
-    REPLAY_PREFIX,
-)
 from rangesvc._util.imports import is_installed, when_imported
 from rangesvc._util.ranks import current_rank, fill_path
 from rangesvc._util.warnings import from_signal_handler, warn_once
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from rangesvc._util.files import AtomicFile, claim, with_suffix
+else:
+
+    def __getattr__(name: str) -> object:
+        """Most programs write no file, and every module adds to the time of `import rangesvc`."""
+        if name not in ("AtomicFile", "claim", "with_suffix"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from rangesvc._util import files
+
+        return getattr(files, name)
+
+
+RECORDING_FORMAT = "rangesvc.recording"
+GRAPHS_FORMAT = "rangesvc.graphs"
+CAUSAL_FORMAT, CAUSAL_VERSION = "rangesvc.causal", 1
+
+#: Begins the name of the range round a graph's replay. The graph's id follows.
+REPLAY_PREFIX = "rangesvc.replay:"
+
+#: In the names of a `.coz` file, after a `startup` record with our format.
+COZ_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 
 __all__ = [
     "CAUSAL_FORMAT",

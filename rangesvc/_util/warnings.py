@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-import warnings
+from _warnings import warn  # what `warnings` offers, without the time that it takes to import
 
 _given: set[object] = set()
 
@@ -15,7 +15,7 @@ def warn_once(key: object, message: str) -> None:
     _given.add(key)
     text = f"rangesvc: {message}"
     try:
-        warnings.warn(text, RuntimeWarning, stacklevel=2)
+        warn(text, RuntimeWarning, stacklevel=2)
     except RuntimeWarning:  # `-W error` must not turn a profiler's trouble into the program's
         print(text, file=sys.stderr)
 
