@@ -6,15 +6,15 @@ import argparse
 import os
 import sys
 import time
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import cast
+
+import msgspec
 
 from rangesvc.cli._messages import tell
 from rangesvc.render import printable
-from rangesvc.trace.attribution import Attribution
-from rangesvc.trace.job import JobFiles, Part, Reader, Total, failure, find_files, find_graphs
-from rangesvc.trace.model import TraceError
-from rangesvc.trace.summary import Failure, Summary
+from rangesvc.trace import Listener, ReadOptions
 
 _QUIET_SECONDS = 0.5
 _LONGEST_NAME = 40
@@ -51,101 +51,57 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--scheduler", metavar="ADDRESS", help="read the files on this Dask cluster")
 
 
-@contextmanager
-def show_progress(verb: str, path: str) -> Iterator[Callable[[int, int], None] | None]:
-    """Give a `progress(done, total)` that keeps one line on a terminal, once the work proves long."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    label = f"{verb} {printable(os.path.basename(path))[:_LONGEST_NAME]}"
-    quiet_until = time.monotonic() + _QUIET_SECONDS
+def add_blacklist_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--blacklist",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="operators or ranges that must stay out of a graph (globs)",
+    )
 
-    def progress(done: int, total: int) -> None:
-        if time.monotonic() > quiet_until:
-            percent = min(100 * done // max(total, 1), 100)
-            print(f"{_CLEAR_LINE}{label}: {percent}%", end="", file=sys.stderr, flush=True)
 
-    try:
-        yield progress
-    finally:
-        if time.monotonic() > quiet_until:
+def read_options(options: argparse.Namespace) -> ReadOptions:
+    """Those of a command's options that say how to read."""
+    given = {name: value for name, value in vars(options).items() if name in ReadOptions.__annotations__}
+    return cast(ReadOptions, given)
+
+
+def print_json(result: msgspec.Struct) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+
+
+class Console(Listener):
+    """Shows the library's notes and progress on stderr."""
+
+    def __init__(self) -> None:
+        self._shows_progress = False
+
+    def note(self, message: str) -> None:
+        self._clear_progress()
+        tell(message)
+
+    @contextmanager
+    def progress(self, verb: str, path: str) -> Iterator[Callable[[int, int], None] | None]:
+        """Keep one line on a terminal, once the work proves long."""
+        if not sys.stderr.isatty():
+            yield None
+            return
+        label = f"{verb} {printable(os.path.basename(path))[:_LONGEST_NAME]}"
+        quiet_until = time.monotonic() + _QUIET_SECONDS
+
+        def show(done: int, total: int) -> None:
+            if time.monotonic() > quiet_until:
+                percent = min(100 * done // max(total, 1), 100)
+                self._shows_progress = True
+                print(f"{_CLEAR_LINE}{label}: {percent}%", end="", file=sys.stderr, flush=True)
+
+        try:
+            yield show
+        finally:
+            self._clear_progress()
+
+    def _clear_progress(self) -> None:
+        if self._shows_progress:
             print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
-
-
-def find_traces(arguments: list[str]) -> JobFiles:
-    files = find_files(arguments)
-    if files.copies:
-        more = f" and {len(files.copies) - 1:,} more" if len(files.copies) > 1 else ""
-        tell(f"{files.copies[0]}{more}: not read separately, since another trace has the same events")
-    return files
-
-
-def make_reader(files: JobFiles, options: argparse.Namespace, kernels: int | None = None) -> Reader:
-    graphs = find_graphs(options.graphs, files.graphs)
-    reader = Reader(options.modules, options.ops, graphs, options.graphs is not None, kernels)
-    reader.check_graphs()
-    return reader
-
-
-def load_attribution(path: str, reader: Reader) -> Attribution:
-    """Read and attribute a trace, and warn of the records that were skipped or mended."""
-    with show_progress("reading", path) as progress:
-        attribution = reader.attribute(path, progress)
-    _tell_skipped(path, attribution.timeline.skipped)
-    return attribution
-
-
-def _tell_skipped(path: str, skipped: dict[str, int]) -> None:
-    for cause, count in skipped.items():
-        _tell_over_progress(f"{path}: {cause}: {count:,}")
-
-
-def _tell_over_progress(message: str) -> None:
-    if sys.stderr.isatty():
-        print(_CLEAR_LINE, end="", file=sys.stderr)
-    tell(message)
-
-
-def load_summary(arguments: list[str], options: argparse.Namespace, kernels: int) -> Summary:
-    """Add up files, folders, globs and saved summaries. Bad files are fatal only if all are bad."""
-    files = find_traces(arguments)
-    reader = make_reader(files, options, kernels if len(files.traces) == 1 or not kernels else None)
-    total, failed = Total(), []
-    with closing(_read_all(reader, files.traces, options)) as results:
-        for path, result in zip(files.traces, results, strict=True):
-            if isinstance(result, Part):
-                _tell_skipped(path, result.summary.skipped)
-                total.add(result)
-            else:
-                failed.append(result)
-    if len(failed) == len(files.traces):
-        others = f" (none of the {len(failed):,} files could be read)" if len(failed) > 1 else ""
-        raise TraceError(failed[0].error + others)
-    summary = total.finish(kernels)
-    summary.failed += failed + [failure(*pair) for pair in files.fruitless.items()]
-    for left_out in summary.failed:
-        tell(f"left out: {left_out.error}")
-    return summary
-
-
-def _read_all(
-    reader: Reader, paths: list[str], options: argparse.Namespace
-) -> Generator[Part | Failure, None, None]:
-    if options.scheduler is None and (len(paths) == 1 or options.jobs == 1):
-        for path in paths:
-            with show_progress("reading", path) as progress:
-                result = reader(path, progress)
-            yield result
-        return
-    # Imported only now, to keep multiprocessing out of the start-up for one file.
-    from rangesvc.trace.job import in_processes, on_dask, usable_cores
-
-    if options.scheduler is None:
-        results = in_processes(reader, paths, options.jobs or usable_cores())
-    else:
-        results = on_dask(reader, paths, options.scheduler)
-    with closing(results), show_progress("reading", f"{len(paths):,} files") as progress:
-        for done, result in enumerate(results, 1):
-            if progress:
-                progress(done, len(paths))
-            yield result
+            self._shows_progress = False

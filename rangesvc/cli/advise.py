@@ -7,10 +7,7 @@ import shutil
 import sys
 import textwrap
 
-import msgspec
-
-from rangesvc.cli._messages import UsageError, tell
-from rangesvc.cli._traces import at_least, find_traces, load_attribution
+from rangesvc.cli._traces import Console, add_blacklist_option, at_least, print_json
 from rangesvc.render import printable
 from rangesvc.render.text import (
     BLOCKER_HEADINGS,
@@ -20,9 +17,7 @@ from rangesvc.render.text import (
     headline,
     stretch_rows,
 )
-from rangesvc.trace.advice import Advice, advise, matches
-from rangesvc.trace.attribution import Attribution
-from rangesvc.trace.job import Reader, own_format
+from rangesvc.trace import Advice, advise
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,34 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON alone, with every row")
 
 
-def add_blacklist_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--blacklist",
-        type=lambda text: [glob.strip() for glob in text.split(",") if glob.strip()],
-        action="extend",
-        default=[],
-        metavar="A,B",
-        help="operators or ranges that must stay out of a graph (globs)",
-    )
-
-
-def advise_and_warn(attribution: Attribution, blacklist: list[str]) -> Advice:
-    for glob in blacklist:
-        if not any(matches(name, glob) for name in attribution.timeline.names):
-            tell(f"--blacklist {glob}: no operator or range has such a name")
-    return advise(attribution, blacklist)
-
-
 def execute(options: argparse.Namespace) -> int:
-    traces = find_traces([options.trace]).traces
-    if len(traces) > 1:
-        raise UsageError(f"{options.trace}: holds {len(traces):,} traces; name one, such as {traces[0]}")
-    if own_format(traces[0]) == "summary":
-        raise UsageError(f"{traces[0]}: a saved summary has no launches; give the trace that it came from")
-    attribution = load_attribution(traces[0], Reader(modules=options.modules))
-    advice = advise_and_warn(attribution, options.blacklist)
+    advice = advise(options.trace, blacklist=options.blacklist, modules=options.modules, listener=Console())
     if options.json:
-        sys.stdout.buffer.write(msgspec.json.encode(advice) + b"\n")
+        print_json(advice)
     else:
         _print(advice, options.top)
     return 0

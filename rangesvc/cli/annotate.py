@@ -8,12 +8,11 @@ from pathlib import Path
 
 from rangesvc.cli._messages import UsageError, tell
 from rangesvc.cli._output import atomic_writer, check_output, is_gzip_name
-from rangesvc.cli._traces import add_range_options, find_traces, load_attribution, make_reader, show_progress
+from rangesvc.cli._traces import Console, add_range_options, read_options
 from rangesvc.render import printable
-from rangesvc.trace.attribution import Attribution
+from rangesvc.trace import TraceError
 from rangesvc.trace.export import Outcome, Writer
-from rangesvc.trace.job import Reader, stem
-from rangesvc.trace.model import TraceError
+from rangesvc.trace.job import Job, Reader, load_attribution, stem
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,14 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    files = find_traces(options.traces)
-    outputs = _outputs(files.traces, options.output)
-    reader, written = make_reader(files, options), 0
-    for cause in files.fruitless.values():
+    job = Job(options.traces, read_options(options), Console())
+    outputs, written = _outputs(job.files.traces, options.output), 0
+    for cause in job.files.fruitless.values():
         tell(f"left out: {cause}")
     for trace, output in outputs.items():
         try:
-            _annotate(trace, output, reader, options)
+            _annotate(trace, output, job.reader, options)
             written += 1
         except TraceError as error:
             if len(outputs) == 1:
@@ -67,18 +65,19 @@ def _outputs(traces: list[str], option: str | None) -> dict[str, Path]:
 
 
 def _annotate(trace: str, output: Path, reader: Reader, options: argparse.Namespace) -> None:
+    console = Console()
     try:
         check_output(Path(trace), output)
         with atomic_writer(output) as write:
-            attribution = load_attribution(trace, reader)
+            attribution = load_attribution(trace, reader, console)
             if labels := reader.graphs_path(attribution.timeline):
                 check_output(Path(labels), output)
-            with show_progress("writing", str(output)) as progress:
+            with console.progress("writing", str(output)) as progress:
                 outcome = Writer(attribution, progress).write(write, untangle=options.untangle)
     except OSError as error:
         raise UsageError(f"{output}: cannot be written: {error.strerror or error}") from error
-    _warn(trace, attribution, outcome, options)
     total = len(attribution.timeline.work)
+    _warn(trace, total, outcome, options)
     print(printable(f"{output}: labelled {outcome.labelled:,} of {total:,} GPU events"))
 
 
@@ -89,8 +88,8 @@ def _default_output(trace: Path) -> Path:
     return trace.parent / f"{name}.annotated.json{'.gz' if is_gzip_name(trace) else ''}"
 
 
-def _warn(trace: str, attribution: Attribution, outcome: Outcome, options: argparse.Namespace) -> None:
-    if not len(attribution.timeline.work):
+def _warn(trace: str, gpu_events: int, outcome: Outcome, options: argparse.Namespace) -> None:
+    if not gpu_events:
         tell(f"{trace}: no GPU work to label; record GPU activity as well as the CPU's")
     elif not outcome.labelled:
         tell(f"{trace}: no GPU work was launched in a range; annotate the code, or try --modules or --ops")

@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import re
 import sys
-from fractions import Fraction
-
-import msgspec
 
 from rangesvc.cli._messages import tell
-from rangesvc.cli._traces import add_job_options, load_summary
+from rangesvc.cli._traces import Console, add_job_options, print_json, read_options
 from rangesvc.render.text import markdown, regressions, table
-from rangesvc.trace.diff import MIN_SHARE, Diff, Measure, compare
-from rangesvc.trace.summary import TOP_KERNELS, Summary
+from rangesvc.trace import MEASURES, MIN_SHARE, TOP_KERNELS, Diff, compare, percentage
 
-_MEASURES: dict[str, Measure] = {"gpu": "gpu_ns", "cpu": "cpu_ns"}
 _EXIT_CODES = {None: 0, "passed": 0, "failed": 1, "incomplete": 2}
 _MOST_NAMED = 5
 
@@ -37,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PERCENT",
         help=f"ranges below this share of the step do not count (default: {MIN_SHARE}%%)",
     )
-    add("--measure", choices=_MEASURES, help="the time to compare (default: gpu, or cpu with no GPU work)")
+    add("--measure", choices=MEASURES, help="the time to compare (default: gpu, or cpu with no GPU work)")
     add(
         "--kernels",
         type=_count,
@@ -53,16 +47,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     formats.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
 
 
-def _percentage(text: str) -> Fraction:
-    match = re.fullmatch(r"\s*\+?(\d{1,9}\.?\d{0,9}|\.\d{1,9})\s*(%?)\s*", text)
-    if not match:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a percentage such as 5% or 2.5%")
-    percent = Fraction(match[1])
-    if 0 < percent < 1 and not match[2]:
-        raise argparse.ArgumentTypeError(
-            f"write {match[1]}% or {float(100 * percent):g}%: it could be either"
-        )
-    return percent
+def _percentage(text: str) -> str:
+    try:
+        percentage(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text
 
 
 def _count(text: str) -> int:
@@ -73,15 +63,19 @@ def _count(text: str) -> int:
 
 def execute(options: argparse.Namespace) -> int:
     diff = compare(
-        _load(options.before, options.graphs_before, options),
-        _load(options.after, options.graphs_after, options),
+        options.before,
+        options.after,
         fail_over=options.fail_over,
         min_share=options.min_share,
-        measure=_MEASURES.get(options.measure),
+        measure=options.measure,
         kernels=options.kernels,
+        graphs_before=options.graphs_before,
+        graphs_after=options.graphs_after,
+        listener=Console(),
+        **read_options(options),
     )
     if options.json:
-        sys.stdout.buffer.write(msgspec.json.encode(diff) + b"\n")
+        print_json(diff)
     else:
         print(*(markdown if options.markdown else table)(diff), sep="\n")
     sys.stdout.flush()
@@ -90,16 +84,6 @@ def execute(options: argparse.Namespace) -> int:
     if diff.verdict == "failed" and (options.json or options.markdown):
         tell(_failure(diff))  # stdout has gone to a file, and the job's log should say why it failed
     return _EXIT_CODES[diff.verdict]
-
-
-def _load(argument: str, graphs: str | None, options: argparse.Namespace) -> Summary:
-    own = argparse.Namespace(**vars(options) | {"graphs": graphs or options.graphs})
-    summary = load_summary([argument], own, options.kernels)
-    for flag in summary.warnings:
-        tell(f"{summary.sources[flag.source].path}: {flag.message}: {flag.events:,}")
-    if unmatched := sum(amount.events for amount in summary.gpu.graph_unmatched.values()):
-        tell(f"{argument}: graph events with no label (`rangesvc summary` says why): {unmatched:,}")
-    return summary
 
 
 def _failure(diff: Diff) -> str:

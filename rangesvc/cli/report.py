@@ -7,20 +7,12 @@ import os
 from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rangesvc.cli._messages import UsageError
 from rangesvc.cli._output import atomic_writer, check_output
-from rangesvc.cli._traces import add_job_options, load_summary, show_progress
-from rangesvc.cli.advise import add_blacklist_option, advise_and_warn
+from rangesvc.cli._traces import Console, add_blacklist_option, add_job_options, read_options
 from rangesvc.render import printable
-from rangesvc.trace.advice import VERDICTS
-from rangesvc.trace.job import Reader, find_files, own_format
-from rangesvc.trace.model import TraceError
-from rangesvc.trace.summary import TOP_KERNELS, Summary, json_name
-
-if TYPE_CHECKING:
-    from rangesvc.render.html import Section
+from rangesvc.trace import Summary, advise_on_job, summarise
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,42 +27,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     if find_spec("plotly") is None:
         raise UsageError("report needs Plotly: pip install 'rangesvc[report]'")
-    from rangesvc.render.html import render_report
+    from rangesvc.render.html import advice_section, render_report
 
-    output = Path(options.output)
+    output, console = Path(options.output), Console()
     _protect([*options.traces, options.graphs or ""], output)
     try:
         with atomic_writer(output) as write:  # first, so that a bad folder is refused before the long read
-            summary = load_summary(options.traces, options, TOP_KERNELS)
+            summary = summarise(options.traces, listener=console, **read_options(options))
             _protect(_files_read(summary, options.graphs or ""), output)
-            write(render_report(summary, options.title or _title(options.traces), _advice(summary, options)))
+            advice, origin = advise_on_job(
+                summary, options.traces, options.blacklist, options.modules, console
+            )
+            title = options.title or _title(options.traces)
+            write(render_report(summary, title, [advice_section(advice, origin)]))
     except OSError as error:
         raise UsageError(f"{output}: cannot be written: {error.strerror or error}") from error
     print(printable(str(output)))
     return 0
-
-
-def _advice(summary: Summary, options: argparse.Namespace) -> list[Section]:
-    """Advice on the lowest rank that has a trace. A saved summary keeps no launches, so it gives none."""
-    from rangesvc.render.html import advice_section
-
-    given = {json_name(path): path for path in find_files(options.traces).traces}
-    sources = [
-        each for each in summary.sources if each.path in given and own_format(given[each.path]) != "summary"
-    ]
-    if not sources:
-        return [advice_section(None, "Advice needs a trace: a saved summary keeps no launches.")]
-    if not summary.gpu.events:
-        return [advice_section(None, VERDICTS["no_kernels"])]
-    source = min(sources, key=lambda each: each.job_rank)
-    try:
-        with show_progress("advising on", source.path) as progress:
-            attribution = Reader(modules=options.modules).attribute(given[source.path], progress)
-        advice = advise_and_warn(attribution, options.blacklist)
-    except TraceError as error:  # with --scheduler, only the workers may be able to read it
-        return [advice_section(None, f"No advice: {error}")]
-    rank = f"rank {source.job_rank} alone, " * (len(summary.sources) > 1)
-    return [advice_section(advice, f"From {rank}{source.path}.")]
 
 
 def _files_read(summary: Summary, graphs: str) -> list[str]:

@@ -101,19 +101,15 @@ def _print_tree(files: list[str]) -> bool:
     """Print one tree for all the recordings. Return False if they hold no range."""
     # Imported only now: NumPy starts threads, which would take the signals meant for the program.
     from rangesvc.render.text import print_tree
-    from rangesvc.trace import TraceError
-    from rangesvc.trace.attribution import Attribution, attribute
-    from rangesvc.trace.job import summarise_files
-    from rangesvc.trace.readers import read
+    from rangesvc.trace.job import Part, Reader, Total
 
-    def load(path: str) -> Attribution | None:
-        try:
-            return attribute(read(path))
-        except (TraceError, OSError) as error:  # the exit code is still the program's
-            tell(f"left out of the tree: {error}")
-            return None
-
-    summary = summarise_files(files, load, kernels=0)
+    total = Total()
+    for result in map(Reader({}, kernels=0), files):
+        if isinstance(result, Part):
+            total.add(result)
+        else:  # the exit code is still the program's
+            tell(f"left out of the tree: {result.error}")
+    summary = total.finish(kernels=0)
     print_tree(summary, most_rows=_MOST_ROWS)
     return bool(summary.ranges)
 

@@ -4,26 +4,11 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable
-
-import msgspec
 
 from rangesvc.cli._messages import UsageError, tell
-from rangesvc.cli._traces import add_job_options, at_least, load_summary
+from rangesvc.cli._traces import Console, add_job_options, at_least, print_json, read_options
 from rangesvc.render import format_duration
-from rangesvc.trace.job import arrange
-from rangesvc.trace.summary import TOP_KERNELS, Range, Summary
-
-_ORDERS: dict[str, Callable[[Range], int | str] | None] = {
-    "start": None,
-    "name": lambda row: row.path[-1],
-    "count": lambda row: -row.count,
-    "cpu": lambda row: -row.cpu_ns,
-    "cpu-self": lambda row: -row.cpu_self_ns,
-    "gpu": lambda row: -row.gpu_ns,
-    "gpu-self": lambda row: -row.gpu_self_ns,
-    "busy": lambda row: -row.gpu_busy_ns,
-}
+from rangesvc.trace import ORDERS, TOP_KERNELS, Summary, summarise
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--by-step", action="store_true", help="show each step apart")
     add("--kernels", type=at_least(0), metavar="N", help="show the top N kernels under each range")
     add("--depth", type=at_least(1), metavar="N", help="show N levels of the tree")
-    add("--sort", choices=_ORDERS, default="start", help="the order of siblings (default: start)")
+    add("--sort", choices=ORDERS, default="start", help="the order of siblings (default: start)")
     add("--percentiles", action="store_true", help="show p50 and p99 of CPU time beside GPU time too")
     add("--breakdown", action="store_true", help="split GPU time into compute, communication and idle")
     formats = parser.add_mutually_exclusive_group()
@@ -46,9 +31,17 @@ def execute(options: argparse.Namespace) -> int:
         raise UsageError("--kernels adds up over all steps, so it does not go with --by-step")
     if options.by_step and options.breakdown and not options.json:
         raise UsageError("--breakdown adds up over all steps, so it does not go with --by-step")
-    kernels = TOP_KERNELS * options.json if options.kernels is None else options.kernels
-    summary = load_summary(options.traces, options, kernels)
-    summary.ranges = arrange(summary.ranges, _ORDERS[options.sort], options.depth)
+    kernels = options.kernels
+    if kernels is None:
+        kernels = TOP_KERNELS if options.json else 0
+    summary = summarise(
+        options.traces,
+        kernels=kernels,
+        depth=options.depth,
+        sort=options.sort,
+        listener=Console(),
+        **read_options(options),
+    )
     _print(summary, options)
     sys.stdout.flush()  # warnings come last, where a long table cannot scroll them away
     _warn(summary, options)
@@ -57,7 +50,7 @@ def execute(options: argparse.Namespace) -> int:
 
 def _print(summary: Summary, options: argparse.Namespace) -> None:
     if options.json:
-        sys.stdout.buffer.write(msgspec.json.encode(summary) + b"\n")
+        print_json(summary)
         return
     # Imported only now, to keep Rich out of the start-up of --json.
     from rangesvc.render.text import print_csv, print_steps, print_tree

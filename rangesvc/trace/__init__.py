@@ -1,38 +1,73 @@
-"""Read a profiler's trace, and find the GPU time of every range."""
+"""The analysis, as a library: read profilers' traces, and find the CPU and GPU time of every range.
 
-from __future__ import annotations
+`summarise`, `compare` and `advise` take the options of `rangesvc summary`, `diff` and `advise` as keywords,
+and return what those commands print with `--json`. Bad input raises `TraceError`, and a doubt about the
+input is a `TraceWarning`. `load` keeps one trace in memory, and `annotate_trace` labels a loaded one.
+"""
 
-import os
+from rangesvc.trace._load import Trace, load
 
-from rangesvc.trace.attribution import attribute
-from rangesvc.trace.attribution.sources import LabelSource, load_labels
+# isort: split
+from rangesvc.trace._advise import advise
+from rangesvc.trace._advise import advise_on_job as advise_on_job
+from rangesvc.trace._compare import MEASURES as MEASURES
+from rangesvc.trace._compare import compare
+from rangesvc.trace._compare import percentage as percentage
+from rangesvc.trace._summarise import ORDERS as ORDERS
+from rangesvc.trace._summarise import summarise
+from rangesvc.trace.advice import Advice, Blocker, Stretch
+from rangesvc.trace.diff import MIN_SHARE as MIN_SHARE
+from rangesvc.trace.diff import Change, Diff, KernelChange, Side
 from rangesvc.trace.export import annotate_trace
-from rangesvc.trace.model import Timeline, TraceError
-from rangesvc.trace.readers import read
-from rangesvc.trace.summary import TOP_KERNELS, Summary, build_summary
+from rangesvc.trace.job import Listener, ReadOptions, TraceWarning
+from rangesvc.trace.model import TraceError
+from rangesvc.trace.summary import TOP_KERNELS as TOP_KERNELS
+from rangesvc.trace.summary import (
+    Amount,
+    Failure,
+    Flag,
+    Gpu,
+    Kernel,
+    Range,
+    RankSeries,
+    Series,
+    Source,
+    Spread,
+    Step,
+    Straggler,
+    Summary,
+)
 
-__all__ = ["Summary", "Trace", "TraceError", "annotate_trace", "load"]
-
-
-class Trace:
-    """A trace that `load` has read."""
-
-    def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
-
-    def summary(
-        self,
-        modules: bool = False,
-        ops: bool = False,
-        *,
-        graphs: LabelSource | None = None,
-        kernels: int = TOP_KERNELS,
-    ) -> Summary:
-        """What `rangesvc summary --json` prints. The arguments are that command's options."""
-        labels = None if graphs is None else load_labels(graphs, modules=modules, ops=ops)
-        return build_summary(attribute(self._timeline, modules=modules, ops=ops, graphs=labels), kernels)
-
-
-def load(path: str | os.PathLike[str]) -> Trace:
-    """Read a trace in any format that `rangesvc summary` takes, or raise `TraceError`."""
-    return Trace(read(os.fspath(path)))
+# The public names. Those imported with `as` are for the commands alone.
+__all__ = [
+    "Advice",
+    "Amount",
+    "Blocker",
+    "Change",
+    "Diff",
+    "Failure",
+    "Flag",
+    "Gpu",
+    "Kernel",
+    "KernelChange",
+    "Listener",
+    "Range",
+    "RankSeries",
+    "ReadOptions",
+    "Series",
+    "Side",
+    "Source",
+    "Spread",
+    "Step",
+    "Straggler",
+    "Stretch",
+    "Summary",
+    "Trace",
+    "TraceError",
+    "TraceWarning",
+    "advise",
+    "annotate_trace",
+    "compare",
+    "load",
+    "summarise",
+]

@@ -16,7 +16,7 @@ from rangesvc.trace.advice._loop import with_optimizer_steps
 from rangesvc.trace.advice._step import model_step, stalls_by_step
 from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.model import NONE, ROOT, Column, Timeline, WorkKind, covers, rows_by_value, union_by_group
-from rangesvc.trace.summary import Mask, WrongRecords, step_indices, time_steps
+from rangesvc.trace.summary import Document, Mask, WrongRecords, step_indices, time_steps
 
 END_OF_STEP = "end of step"
 VERDICTS = {
@@ -63,7 +63,7 @@ class Blocker(Struct):
     gain_ns: int
 
 
-class Advice(Struct, kw_only=True):
+class Advice(Document, kw_only=True):
     """Its JSON encoding is the format of `rangesvc advise --json`. Times are for one step."""
 
     format: Literal["rangesvc.advice"] = "rangesvc.advice"

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from rangesvc.trace.diff._costs import Cost, Measure, Run
 from rangesvc.trace.diff._pairs import Path, pair_paths
 from rangesvc.trace.model import TraceError
-from rangesvc.trace.summary import TOP_KERNELS, Failure, Range, Summary
+from rangesvc.trace.summary import TOP_KERNELS, Document, Failure, Range, Summary
 
 MIN_SHARE = Fraction(1)
 _FEWEST_STEPS_TO_TRIM = 3
@@ -52,7 +52,7 @@ class Side(Struct):
     ranks_left_out: int = 0
 
 
-class Diff(Struct, kw_only=True):
+class Diff(Document, kw_only=True):
     format: Literal["rangesvc.diff"] = "rangesvc.diff"
     version: Literal[1] = 1
     measure: Measure

@@ -1,24 +1,33 @@
-"""rangesvc.trace.job."""
+"""From a user's paths to one summary: finds a job's files, reads them in workers, and merges the ranks.
 
-from rangesvc.trace.job._files import JobFiles, find_files, find_graphs, own_format, rank_in_name, stem
-from rangesvc.trace.job._merge import Part, Total, arrange, summarise_files
-from rangesvc.trace.job._reader import Reader, failure
-from rangesvc.trace.job._workers import in_processes, on_dask, usable_cores
+A `Job` does all of that, as its `ReadOptions` say, and tells a `Listener` what happens on the way.
+A `Reader` reads one file, and a `Total` adds up the `Part` that each gives.
+"""
+
+from rangesvc.trace.job._files import find_files, stem
+from rangesvc.trace.job._job import Job, find_traces, load_attribution
+from rangesvc.trace.job._listener import Listener, TraceWarning
+from rangesvc.trace.job._merge import Part, Total, arrange
+from rangesvc.trace.job._options import Paths, ReadOptions, checked, path_list, whole_number
+from rangesvc.trace.job._own_files import own_format
+from rangesvc.trace.job._reader import Reader
 
 __all__ = [
-    "JobFiles",
+    "Job",
+    "Listener",
     "Part",
+    "Paths",
+    "ReadOptions",
     "Reader",
     "Total",
+    "TraceWarning",
     "arrange",
-    "failure",
+    "checked",
     "find_files",
-    "find_graphs",
-    "in_processes",
-    "on_dask",
+    "find_traces",
+    "load_attribution",
     "own_format",
-    "rank_in_name",
+    "path_list",
     "stem",
-    "summarise_files",
-    "usable_cores",
+    "whole_number",
 ]

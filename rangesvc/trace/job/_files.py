@@ -11,16 +11,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
-from rangesvc.trace.attribution.sources import read_whole
+from rangesvc.trace.job._own_files import own_format, rank_of_graphs, sources_of_summary
 from rangesvc.trace.model import TraceError, rank_in_name
 from rangesvc.trace.readers import rocprof_csv
 from rangesvc.trace.readers._other import first_bytes
 
 _SUFFIX = re.compile(r"(\.(?:json|sqlite3?|db|nsys-rep|csv))?(\.gz)?$", re.I)
-_OWN_FORMAT = re.compile(rb'"format"\s*:\s*"rangesvc\.(\w+)"')
-_HEADER_RANK = re.compile(rb'"rank"\s*:\s*([0-9]{1,9})')
 _ANNOTATED = ".annotated"
 _DEEPEST_FOLDER = 3
 
@@ -33,13 +29,6 @@ class JobFiles:
     graphs: list[str] = field(default_factory=list)
     #: Files left out because another of the traces has the same events.
     copies: list[str] = field(default_factory=list)
-
-
-def own_format(path: str) -> str | None:
-    """`summary`, `graphs` and so on for a JSON document that rangesvc wrote. None for any trace."""
-    head = first_bytes(Path(path)).partition(b'"traceEvents"')[0]
-    found = _OWN_FORMAT.search(head)
-    return found[1].decode() if found and found[1] != b"recording" else None
 
 
 def stem(path: str) -> str:
@@ -125,7 +114,9 @@ def _is_other_file(path: str) -> bool:
             return not rocprof_csv.traces_among([Path(path)])
         except (OSError, EOFError):
             return False  # the reader says what is wrong with it
-    return not _suffix(path) and not first_bytes(Path(path)).lstrip().startswith((b"{", b"["))
+    if _suffix(path):
+        return False
+    return not first_bytes(Path(path)).removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"["))
 
 
 def _suffix(path: str) -> str:
@@ -165,14 +156,6 @@ def _copies(paths: list[str]) -> set[str]:
     return copies
 
 
-class _Source(msgspec.Struct):
-    path: str
-
-
-class _Saved(msgspec.Struct):
-    sources: list[_Source]
-
-
 def _summaries_of_others(paths: list[str]) -> set[str]:
     """Saved summaries whose traces are read too, as when a shell's `*` finds both."""
     summaries = {path for path in paths if len(paths) > 1 and own_format(path) == "summary"}
@@ -181,13 +164,12 @@ def _summaries_of_others(paths: list[str]) -> set[str]:
 
 
 def _summarises(path: str, traces: set[str]) -> bool:
-    try:
-        saved = msgspec.json.decode(read_whole(path).removeprefix(codecs.BOM_UTF8), type=_Saved)
-    except (TraceError, msgspec.DecodeError, UnicodeError, RecursionError):
-        return False  # the reader says what is wrong with it
+    sources = sources_of_summary(path)
+    if sources is None:
+        return False
     # It may have been saved from another working folder, or moved along with its traces.
     folder = os.path.dirname(path)
-    places = ((at.path, os.path.join(folder, os.path.basename(at.path))) for at in saved.sources)
+    places = ((source, os.path.join(folder, os.path.basename(source))) for source in sources)
     return all(not traces.isdisjoint(map(os.path.abspath, names)) for names in places)
 
 
@@ -247,8 +229,8 @@ def _by_rank(paths: Iterable[str]) -> GraphFiles:
     """A rank that two files claim gets neither: a missing label beats a wrong one."""
     stated, named = defaultdict(list), defaultdict(list)
     for path in set(paths):
-        if header := _HEADER_RANK.search(first_bytes(Path(path)).partition(b'"graphs"')[0]):
-            stated[int(header[1])].append(path)
+        if (rank := rank_of_graphs(path)) is not None:
+            stated[rank].append(path)
         else:
             named[rank_in_name(path)].append(path)
     claims = {rank: found for rank, found in named.items() if rank is not None} | stated

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import count
 from typing import NamedTuple
 
@@ -46,14 +46,6 @@ class Part(NamedTuple):
 def part_of(attribution: Attribution, kernels: int | None) -> Part:
     durations = {attribution.paths.names(at): ns for at, ns in whole_durations(attribution).items()}
     return Part(build_summary(attribution, kernels), durations)
-
-
-def summarise_files(paths: Sequence[str], load: Callable[[str], Attribution | None], kernels: int) -> Summary:
-    """Only one trace is in memory at a time. A file for which `load` gives None is left out."""
-    total = Total()
-    for attribution in filter(None, map(load, paths)):
-        total.add(part_of(attribution, None if kernels else 0))
-    return total.finish(kernels)
 
 
 class Total:

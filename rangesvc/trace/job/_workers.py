@@ -59,7 +59,8 @@ def _killed(path: str) -> Failure:
 
 
 def _in_pool(work: Callable[[str], _Result], paths: Sequence[str], jobs: int) -> Iterator[_Result]:
-    # A forked worker starts at once, with NumPy loaded, and shares its pages.
+    # A forked worker starts at once, with NumPy loaded, and shares its pages. Unlike a spawned one, it does
+    # not run the caller's script again, so that needs no `__main__` guard.
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(min(jobs, len(paths)), context, initializer=_follow_parent)
 
@@ -100,7 +101,18 @@ def on_dask(reader: Reader, paths: Sequence[str], address: str) -> Generator[Par
         import distributed
     except ImportError:
         raise TraceError("--scheduler needs Dask: pip install 'rangesvc[dask]'") from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs each error that it raises
+    logger = logging.getLogger("distributed")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)  # it logs each error that it raises
+    try:
+        yield from _on_cluster(distributed, reader, paths, address)
+    finally:
+        logger.setLevel(level)
+
+
+def _on_cluster(
+    distributed: Any, reader: Reader, paths: Sequence[str], address: str
+) -> Iterator[Part | Failure]:
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # each of Dask's transports has errors of its own

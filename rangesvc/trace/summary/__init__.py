@@ -1,16 +1,20 @@
 """rangesvc.trace.summary."""
 
 from rangesvc.trace.summary._breakdown import is_communication
+from rangesvc.trace.summary._document import Document
 from rangesvc.trace.summary._flags import Mask, WrongRecords
 from rangesvc.trace.summary._schema import (
     BREAKDOWN,
     TOP_KERNELS,
     Amount,
     Failure,
+    Flag,
     Gpu,
     Kernel,
     Range,
     RankSeries,
+    Series,
+    Source,
     Spread,
     Step,
     Straggler,
@@ -29,12 +33,16 @@ __all__ = [
     "BREAKDOWN",
     "TOP_KERNELS",
     "Amount",
+    "Document",
     "Failure",
+    "Flag",
     "Gpu",
     "Kernel",
     "Mask",
     "Range",
     "RankSeries",
+    "Series",
+    "Source",
     "Spread",
     "Step",
     "Straggler",

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal
 
-import msgspec
 from msgspec import Struct, field
+
+from rangesvc.trace.summary._document import Document
 
 TOP_KERNELS = 5
 BREAKDOWN = ("compute_ns", "communication_ns", "exposed_communication_ns", "idle_ns")
@@ -140,7 +141,7 @@ class Flag(Struct):
     ns: int
 
 
-class Summary(Struct, kw_only=True):
+class Summary(Document, kw_only=True):
     """The time of every range. A range's row comes before those of its children."""
 
     format: Literal["rangesvc.summary"] = "rangesvc.summary"
@@ -153,8 +154,3 @@ class Summary(Struct, kw_only=True):
     skipped: dict[str, int] = field(default_factory=dict)
     straggler: Straggler | None = None
     failed: list[Failure] = field(default_factory=list)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The summary as `json.loads` gives it from the command's output."""
-        plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
-        return plain

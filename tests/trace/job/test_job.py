@@ -9,8 +9,9 @@ import signal
 import pytest
 
 from rangesvc.cli import main
-from rangesvc.trace.job._files import find_graphs, rank_in_name
+from rangesvc.trace.job._files import find_graphs
 from rangesvc.trace.job._workers import in_processes
+from rangesvc.trace.model import rank_in_name
 from tests.trace.summaries import adds_up, launch, span, write
 
 

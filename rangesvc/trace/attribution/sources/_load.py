@@ -26,7 +26,9 @@ MAX_LABEL_BYTES = 1 << 30
 
 _LOADED = "annotations"
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\(d|\}q|ccollections\n")
-_LABELS_IN_JSON = re.compile(rb'\s*\{\s*(\}|"([0-9]+|format|graphs)")|.*"rangesvc\.graphs"\s*[,}]', re.DOTALL)
+_LABELS_IN_JSON = re.compile(
+    rb'\s*\{\s*(\}|"([0-9]+|format)")|.*("rangesvc\.graphs"\s*[,}]|"graphs"\s*:)', re.DOTALL
+)
 
 
 def load_labels(source: LabelSource, *, modules: bool = False, ops: bool = False) -> GraphLabels:

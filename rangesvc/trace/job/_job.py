@@ -1,0 +1,108 @@
+"""Reads the traces of one job, and adds them up."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from dataclasses import replace
+
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.job._files import GraphFiles, JobFiles, find_files, find_graphs
+from rangesvc.trace.job._listener import Listener
+from rangesvc.trace.job._merge import Part, Total
+from rangesvc.trace.job._options import Paths, ReadOptions, checked, path_list
+from rangesvc.trace.job._reader import Reader, failure
+from rangesvc.trace.model import TraceError
+from rangesvc.trace.summary import Failure, Summary
+
+
+class Job:
+    """Finding the files is quick, so bad options and paths are refused before the long read."""
+
+    def __init__(self, paths: Paths, options: ReadOptions, listener: Listener) -> None:
+        options = checked(options)
+        self.files = find_traces(paths, listener)
+        self._listener = listener
+        graphs = options.get("graphs")
+        if graphs is None or isinstance(graphs, str):
+            graph_files = find_graphs(graphs, self.files.graphs)
+        else:
+            graph_files = GraphFiles()  # the labels are already in memory
+        self.reader = Reader(options, graph_files)
+        self.reader.check_graphs()
+
+    def summary(self, kernels: int) -> Summary:
+        """Bad files are fatal only if all are bad."""
+        traces = self.files.traces
+        reader = replace(self.reader, kernels=kernels if len(traces) == 1 or not kernels else None)
+        total, failed = Total(), []
+        with closing(self._read_all(reader)) as results:
+            for path, result in zip(traces, results, strict=True):
+                if isinstance(result, Part):
+                    _note_skipped(path, result.summary.skipped, self._listener)
+                    total.add(result)
+                else:
+                    failed.append(result)
+        if len(failed) == len(traces):
+            others = f" (none of the {len(failed):,} files could be read)" if len(failed) > 1 else ""
+            raise TraceError(failed[0].error + others)
+        summary = total.finish(kernels)
+        summary.failed += failed + [failure(*pair) for pair in self.files.fruitless.items()]
+        for left_out in summary.failed:
+            self._listener.note(f"left out: {left_out.error}")
+        return summary
+
+    def _read_all(self, reader: Reader) -> Generator[Part | Failure, None, None]:
+        paths = self.files.traces
+        jobs, scheduler = reader.options.get("jobs"), reader.options.get("scheduler")
+        if scheduler is None and (len(paths) == 1 or jobs == 1 or not _may_have_children()):
+            for path in paths:
+                with self._listener.progress("reading", path) as progress:
+                    result = reader(path, progress)
+                yield result
+            return
+        # Imported only now, to keep multiprocessing out of the start-up for one file.
+        from rangesvc.trace.job._workers import in_processes, on_dask, usable_cores
+
+        if scheduler is None:
+            results = in_processes(reader, paths, int(jobs or usable_cores()))
+        else:
+            results = on_dask(reader, paths, scheduler)
+        with closing(results), self._listener.progress("reading", f"{len(paths):,} files") as progress:
+            for done, result in enumerate(results, 1):
+                if progress:
+                    progress(done, len(paths))
+                yield result
+
+
+def _may_have_children() -> bool:
+    """A daemon, such as a worker of `multiprocessing.Pool`, may not."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    return multiprocessing is None or not multiprocessing.current_process().daemon
+
+
+def find_traces(paths: Paths, listener: Listener) -> JobFiles:
+    arguments = path_list(paths)
+    if not arguments:
+        raise TraceError("no trace to read: the list of paths is empty")
+    files = find_files(arguments)
+    if files.copies:
+        more = f" and {len(files.copies) - 1:,} more" if len(files.copies) > 1 else ""
+        listener.note(
+            f"{files.copies[0]}{more}: not read separately, since another trace has the same events"
+        )
+    return files
+
+
+def load_attribution(path: str, reader: Reader, listener: Listener) -> Attribution:
+    """Read and attribute one trace, and note the records that were skipped or mended."""
+    with listener.progress("reading", path) as progress:
+        attribution = reader.attribute(path, progress)
+    _note_skipped(path, attribution.timeline.skipped, listener)
+    return attribution
+
+
+def _note_skipped(path: str, skipped: Mapping[str, int], listener: Listener) -> None:
+    for cause, count in skipped.items():
+        listener.note(f"{path}: {cause}: {count:,}")

@@ -1,0 +1,61 @@
+"""The options that say how traces are read, and the checks of options' values."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable
+from typing import SupportsIndex, TypedDict
+
+from rangesvc.trace.attribution.sources import LabelSource
+
+#: Files, folders, globs or saved summaries: one, or several that add up.
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+class ReadOptions(TypedDict, total=False):
+    """Each key is a keyword of every function that reads a job, and the name of its command's flag.
+
+    The commands pass on the flags that are named here, and a `Reader` carries them to the workers.
+    """
+
+    #: Count `nn.Module` events as ranges.
+    modules: bool
+    #: Count operators as ranges.
+    ops: bool
+    #: Labels for graph replays. By default, the graphs files that lie among the traces.
+    graphs: LabelSource | None
+    #: How many files to read at once. By default, one for each core.
+    jobs: int | str | None
+    #: The address of a Dask cluster that reads the files.
+    scheduler: str | None
+
+
+def checked(options: ReadOptions) -> ReadOptions:
+    """A copy in which a number is an int and a path is a str."""
+    if unknown := sorted(options.keys() - ReadOptions.__annotations__.keys()):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    options = options.copy()
+    if (jobs := options.get("jobs")) is not None:
+        options["jobs"] = whole_number("jobs", jobs, least=1)
+        if options.get("scheduler") is not None:
+            raise ValueError("jobs does not go with scheduler: the cluster's workers read the files")
+    if isinstance(graphs := options.get("graphs"), os.PathLike):
+        options["graphs"] = os.fspath(graphs)
+    return options
+
+
+def whole_number(option: str, value: SupportsIndex | str, least: int) -> int:
+    try:
+        number = int(value) if isinstance(value, str) else operator.index(value)
+    except (TypeError, ValueError):
+        number = None
+    if number is None or number < least:
+        raise ValueError(f"{option} must be a whole number, {least} or more, not {value!r}")
+    return number
+
+
+def path_list(paths: Paths) -> list[str]:
+    if isinstance(paths, str | bytes | os.PathLike):
+        return [os.fsdecode(paths)]
+    return [os.fsdecode(path) for path in paths]
