@@ -10,12 +10,21 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, field
 
-from rangesvc.trace.advice._blockers import GRAPH_LAUNCH, KERNEL_LAUNCH, named
 from rangesvc.trace.advice._clocks import StepModel
 from rangesvc.trace.advice._loop import with_optimizer_steps
 from rangesvc.trace.advice._step import model_step, stalls_by_step
 from rangesvc.trace.attribution import Attribution
-from rangesvc.trace.model import NONE, ROOT, Column, Timeline, WorkKind, covers, rows_by_value, union_by_group
+from rangesvc.trace.model import (
+    NONE,
+    ROOT,
+    CallKind,
+    Column,
+    Timeline,
+    WorkKind,
+    covers,
+    rows_by_value,
+    union_by_group,
+)
 from rangesvc.trace.summary import Document, Mask, WrongRecords, step_indices, time_steps
 
 END_OF_STEP = "end of step"
@@ -108,7 +117,7 @@ def _advise(attribution: Attribution, blacklist: Sequence[str]) -> Advice:
         advice = _advice("replayed")
     elif not (timeline.work.kind[inside] == WorkKind.KERNEL).any():
         advice = _advice("no_kernels")
-    elif not named(timeline, timeline.calls.name, KERNEL_LAUNCH.match).any():
+    elif not timeline.calls.are(CallKind.LAUNCH_KERNEL, CallKind.LAUNCH_GRAPH).any():
         advice = _advice("other_runtime")
     else:
         advice = _advice("capture" if complete else "missing_kernels")
@@ -148,7 +157,7 @@ def _advice(verdict: str) -> Advice:
 def _launches_without_work(timeline: Timeline) -> Column:
     calls, launch = timeline.calls, timeline.work.launch
     has_work = np.isin(np.arange(len(calls)), launch)
-    lacking = named(timeline, calls.name, KERNEL_LAUNCH.match) & ~has_work
+    lacking = calls.are(CallKind.LAUNCH_KERNEL, CallKind.LAUNCH_GRAPH) & ~has_work
     # A runtime call and the driver call inside it are one launch.
     for _, rows in rows_by_value(calls.thread):
         found, bare = rows[has_work[rows]], rows[lacking[rows]]
@@ -161,7 +170,7 @@ def _launches_without_work(timeline: Timeline) -> Column:
 def _is_replayed(attribution: Attribution, chosen: Mask) -> bool:
     """Whether replays make up most of the chosen work, by events or by time."""
     timeline, work = attribution.timeline, attribution.timeline.work
-    by_graph = np.append(named(timeline, timeline.calls.name, GRAPH_LAUNCH.match), False)[work.launch]
+    by_graph = np.append(timeline.calls.are(CallKind.LAUNCH_GRAPH), False)[work.launch]
     replayed = (attribution.work_is_replayed | by_graph | (work.kind == WorkKind.GRAPH))[chosen]
     ns = (work.end - work.start)[chosen]
     return bool(2 * replayed.sum() > len(ns) or 2 * ns[replayed].sum() > ns.sum())

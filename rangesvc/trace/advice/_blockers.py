@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, gather, rows_by_value
+from rangesvc.trace.model import NONE, CallKind, Column, SliceKind, Timeline, gather, rows_by_value
 from rangesvc.trace.summary import Mask
 
 SYNC = "synchronising call"
@@ -25,32 +25,27 @@ REASONS = (BLACKLISTED, LOADING, HOST_COPY, BLOCKING_COPY, SYNC, REPLAY, ALLOCAT
 WAITING = (SYNC, HOST_COPY, BLOCKING_COPY)
 
 LOADERS = ("fetch", "enumerate(DataLoader)*")
-KERNEL_LAUNCH = re.compile(r"(cuda|cu|hip)\w*Launch\w*Kernel|(cuda|cu|hip)GraphLaunch")
-GRAPH_LAUNCH = re.compile(r"(cuda|cu|hip)GraphLaunch")
 
-_CALLS = (
-    (SYNC, re.compile(r"(cuda|cu|hip)\w*Synchronize")),
-    (BLOCKING_COPY, re.compile(r"(cuda|cu|hip)Memcpy(?!\w*Async)")),
-    (
-        ALLOCATION,
-        re.compile(
-            r"(cuda|cu|hip)(?!\w*(Async|FromPool))(Ext)?(Mem)?(Host)?"
-            r"(Malloc|Alloc|Free|Register|Unregister|Create|Map|Unmap|Release)(?!\w*(Channel|Object))"
-        ),
-    ),
-    (REPLAY, GRAPH_LAUNCH),
-)
+_REASON_OF_CALL: dict[int, str] = {
+    CallKind.SYNCHRONISE: SYNC,
+    CallKind.BLOCKING_COPY: BLOCKING_COPY,
+    CallKind.BLOCKING_COPY_TO_HOST: HOST_COPY,
+    CallKind.ALLOCATE: ALLOCATION,
+    CallKind.FREE: ALLOCATION,
+    CallKind.LAUNCH_GRAPH: REPLAY,
+}
+WAITING_CALLS = [CallKind(kind) for kind, reason in _REASON_OF_CALL.items() if reason in WAITING]
 TO_HOST = re.compile(r"DtoH|D2H|Device ?(To|-to-|_TO_|-> )Host", re.IGNORECASE)
 #: Aligning takes time with the square of the length. A longer difference counts as changed throughout.
 _LONGEST_ALIGNMENT = 2000
 
 
-def call_reason(call: str, copies: Sequence[str]) -> str | None:
+def call_reason(kind: int, copies: Sequence[str]) -> str | None:
     """`copies` names the copies that the call made. One with pageable memory blocks, even if called async."""
-    reason = next((reason for reason, pattern in _CALLS if pattern.match(call)), None)
+    reason = _REASON_OF_CALL.get(kind)
     if reason is None and any("pageable" in copy.lower() for copy in copies):
         reason = BLOCKING_COPY
-    if reason == BLOCKING_COPY and any(map(TO_HOST.search, (call, *copies))):
+    if reason == BLOCKING_COPY and any(map(TO_HOST.search, copies)):
         return HOST_COPY
     return reason
 

@@ -5,28 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
-
-import msgspec
-import numpy as np
 
 from rangesvc.trace.model import Thread, Timeline
-from rangesvc.trace.readers._events import ArgsDecoder, Event
-from rangesvc.trace.readers._times import nanoseconds
-from rangesvc.trace.readers.json import JsonStream
+from rangesvc.trace.readers import read_frames
 
 _FRAME = re.compile(r"[^<].*\(\d+\): .*")
 _FRAMEWORK = re.compile(r"(^|[/\\])((torch|triton|rangesvc)[/\\]|(contextlib|threading|runpy)\.py\()")
 _INSTALLED = re.compile(r"(site|dist)-packages[/\\]|[/\\]lib[/\\]python3")
-
-
-class _OperatorArgs(msgspec.Struct, gc=False):
-    dims: Any = msgspec.field(default=None, name="Input Dims")
-    old_dims: Any = msgspec.field(default=None, name="Input dims")
-    stack: Any = msgspec.field(default=None, name="Call stack")
-
-
-_OPERATOR_ARGS = ArgsDecoder(_OperatorArgs)
 
 
 @dataclass
@@ -50,25 +35,9 @@ class Details:
 def read_details(timeline: Timeline, operators: set[tuple[int, str]], start: int, end: int) -> Details:
     """The shapes of `operators`, and the frames that are open at some time from `start` to `end`."""
     details = Details()
-    if timeline.producer != "kineto":
-        return details
-    for batch in JsonStream(timeline.path).batches(Event):
-        events = [e for e in batch.events if e and e.cat in ("cpu_op", "Operator", "python_function")]
-        if not events:
-            continue
-        begins = nanoseconds([event.ts for event in events])
-        ends = begins + np.maximum(nanoseconds([event.dur for event in events]), 0)
-        for event, began, ended in zip(events, begins.tolist(), ends.tolist(), strict=True):
-            name, inside = str(event.name), began < end and ended > start
-            stack = name
-            if event.cat != "python_function" and (inside or (began, name) in operators):
-                args = _OPERATOR_ARGS.one(event.args)
-                details.shapes[began, name] = hash(str(args.dims or args.old_dims))
-                stack = str(args.stack)
-            if inside and (frames := _own_frames(stack)):
-                details.stacks.setdefault(str(event.tid), []).append((began, ended, frames))
+    for frame in read_frames(timeline, operators, start, end):
+        if frame.inputs is not None:
+            details.shapes[frame.start, frame.name] = hash(frame.inputs)
+        if own := [each for each in frame.stack if _FRAME.fullmatch(each) and not _FRAMEWORK.search(each)]:
+            details.stacks.setdefault(frame.tid, []).append((frame.start, frame.end, own))
     return details
-
-
-def _own_frames(stack: str) -> list[str]:
-    return [frame for frame in stack.split(";") if _FRAME.fullmatch(frame) and not _FRAMEWORK.search(frame)]

@@ -14,7 +14,16 @@ from rangesvc.trace.advice import _blockers as blockers
 from rangesvc.trace.advice._clocks import WAIT, Cause, Delay, Part, StepModel, in_turn, join, queue
 from rangesvc.trace.advice._details import read_details
 from rangesvc.trace.attribution import Attribution
-from rangesvc.trace.model import NONE, Column, Timeline, WorkKind, gather, rows_by_value, sum_by_group
+from rangesvc.trace.model import (
+    NONE,
+    CallKind,
+    Column,
+    Timeline,
+    WorkKind,
+    gather,
+    rows_by_value,
+    sum_by_group,
+)
 from rangesvc.trace.summary import Mask
 
 
@@ -78,9 +87,7 @@ class _Cutter:
     def _other_waits(self) -> list[str]:
         """What synchronises in the other steps but not in this one, such as logging every tenth."""
         timeline, calls = self._timeline, self._timeline.calls
-        waits = blockers.named(
-            timeline, calls.name, lambda name: blockers.call_reason(name, ()) in blockers.WAITING
-        )
+        waits = calls.are(*blockers.WAITING_CALLS)
         names = gather(timeline.slices.name, self._operator, NONE)
         names = np.where(names == NONE, calls.name, names)
         own, others = (names[rows[waits[rows]]] for rows in (self._calls, self._other_calls))
@@ -89,7 +96,7 @@ class _Cutter:
     def _launch_ns(self) -> int:
         """What the trace's own graph launches cost, or else its other launches."""
         calls = self._timeline.calls
-        rows = np.flatnonzero(blockers.named(self._timeline, calls.name, blockers.GRAPH_LAUNCH.match))
+        rows = np.flatnonzero(calls.are(CallKind.LAUNCH_GRAPH))
         chosen = rows if len(rows) else list(self._work)
         return int(median_low((calls.end[chosen] - calls.start[chosen]).tolist() or [0]))
 
@@ -119,8 +126,7 @@ class _Cutter:
                     )
 
     def _reason(self, call: int) -> str | None:
-        name = self._timeline.names[self._timeline.calls.name[call]]
-        reason = blockers.call_reason(name, self._copies(call))
+        reason = blockers.call_reason(self._timeline.calls.kind.item(call), self._copies(call))
         return reason or (blockers.CHANGES if call in self._changing else None)
 
     def _copies(self, call: int) -> list[str]:
@@ -171,11 +177,7 @@ class _Cutter:
         yield Delay(max(operation.end - now, 0))
 
     def _waits(self, call: int) -> bool:
-        reason = self._reason(call)
-        frees = (
-            reason == blockers.ALLOCATION and "Free" in self._timeline.names[self._timeline.calls.name[call]]
-        )
-        return frees or reason in blockers.WAITING
+        return self._timeline.calls.kind.item(call) == CallKind.FREE or self._reason(call) in blockers.WAITING
 
 
 def matches(name: str, glob: str) -> bool:

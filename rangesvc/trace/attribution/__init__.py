@@ -1,6 +1,23 @@
-"""rangesvc.trace.attribution."""
+"""Says which ranges each piece of GPU work belongs to.
+
+`attribute` takes a `Timeline` and gives an `Attribution`: a path and a step for every range, call and piece
+of work, or one of the `REASONS` for having none. `find_captures` and its companions say what was open while a
+graph was captured. `sources/` loads the labels of graphs' nodes, and `replays/` puts them on replayed work.
+"""
 
 from rangesvc.trace.attribution._attribute import REASONS, Attribution, attribute
+from rangesvc.trace.attribution._captures import Capture, find_captures, label_of, processes, split_context
 from rangesvc.trace.attribution._nesting import MAX_DEPTH, PROFILER_STEP
 
-__all__ = ["MAX_DEPTH", "PROFILER_STEP", "REASONS", "Attribution", "attribute"]
+__all__ = [
+    "MAX_DEPTH",
+    "PROFILER_STEP",
+    "REASONS",
+    "Attribution",
+    "Capture",
+    "attribute",
+    "find_captures",
+    "label_of",
+    "processes",
+    "split_context",
+]

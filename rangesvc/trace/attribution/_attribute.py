@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
@@ -11,16 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rangesvc.trace.attribution._backward import Backward, join_backward
+from rangesvc.trace.attribution._captures import label_nodes
 from rangesvc.trace.attribution._nesting import OUTSIDE, PROFILER_STEP, Contexts, Nesting
 from rangesvc.trace.attribution.replays import GraphLabels, is_marker, match_replays
 from rangesvc.trace.model import (
     NONE,
     ROOT,
+    Calls,
     Column,
     Label,
+    NodeOrigins,
     PathTree,
     SliceKind,
     Timeline,
+    Work,
     covers,
     gather,
     rows_by_value,
@@ -108,6 +112,8 @@ class Attribution:
 def attribute(
     timeline: Timeline, *, modules: bool = False, ops: bool = False, graphs: GraphLabels | None = None
 ) -> Attribution:
+    if len(timeline.node_origins):
+        timeline = _with_node_labels(timeline)
     slices, calls, work = timeline.slices, timeline.calls, timeline.work
     kinds = [SliceKind.RANGE, SliceKind.SPAN] + [SliceKind.MODULE] * modules + [SliceKind.OPERATOR] * ops
     ranges = np.flatnonzero(np.isin(slices.kind, kinds) & ~is_marker(timeline))
@@ -178,6 +184,16 @@ def attribute(
         labels=matching.labels,
         backward=join_backward(timeline, contexts, paths, context_path, lambda *at: open_at(*at)[0]),
     )
+
+
+def _with_node_labels(timeline: Timeline) -> Timeline:
+    """Each node's origin is attributed as a call would be, so that backward gets its caller's ranges."""
+    origins = timeline.node_origins
+    calls = Calls(
+        name=np.zeros_like(origins.time), thread=origins.thread, start=origins.time, end=origins.time
+    )
+    found = attribute(replace(timeline, calls=calls, work=Work(), node_origins=NodeOrigins()))
+    return label_nodes(timeline, found.contexts, found.call_context)
 
 
 def _map_pairs(first: Column, second: Column, combine: Callable[[int, int], int]) -> Column:

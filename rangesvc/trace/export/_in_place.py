@@ -10,7 +10,7 @@ import numpy as np
 from rangesvc.trace.attribution import attribute
 from rangesvc.trace.attribution.sources import LabelSource, load_labels
 from rangesvc.trace.export._event_labels import EventLabels, earlier_keys
-from rangesvc.trace.model import NONE, Calls, Thread, Timeline
+from rangesvc.trace.model import NONE, CallKind, Calls, Thread, Timeline
 from rangesvc.trace.readers import read_loaded
 
 
@@ -58,9 +58,11 @@ def _assume_launches(timeline: Timeline) -> None:
     _, first, inverse = np.unique(replays, axis=0, return_index=True, return_inverse=True)
     start = work.start[rows[first]]
     name, thread = (np.full_like(start, len(known)) for known in (timeline.names, timeline.threads))
-    timeline.names.append("cudaGraphLaunch")
+    timeline.names.append("assumed graph launch")
     timeline.threads.append(Thread("", ""))
-    timeline.calls = Calls(name=name, thread=thread, start=start, end=start)
+    timeline.calls = Calls(
+        kind=np.full_like(start, CallKind.LAUNCH_GRAPH), name=name, thread=thread, start=start, end=start
+    )
     work.launch = np.full(len(work), NONE)
     work.launch[rows] = inverse.ravel()
 

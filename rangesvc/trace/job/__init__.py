@@ -4,13 +4,14 @@ A `Job` does all of that, as its `ReadOptions` say, and tells a `Listener` what 
 A `Reader` reads one file, and a `Total` adds up the `Part` that each gives.
 """
 
-from rangesvc.trace.job._files import find_files, stem
+from rangesvc.trace.job._files import find_files
 from rangesvc.trace.job._job import Job, find_traces, load_attribution
 from rangesvc.trace.job._listener import Listener, TraceWarning
 from rangesvc.trace.job._merge import Part, Total, arrange
 from rangesvc.trace.job._options import Paths, ReadOptions, checked, path_list, whole_number
 from rangesvc.trace.job._own_files import own_format
 from rangesvc.trace.job._reader import Reader
+from rangesvc.trace.readers import stem
 
 __all__ = [
     "Job",

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import codecs
 import glob
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from rangesvc.trace.job._own_files import own_format, rank_of_graphs, sources_of_summary
 from rangesvc.trace.model import TraceError, rank_in_name
-from rangesvc.trace.readers import rocprof_csv
-from rangesvc.trace.readers._other import first_bytes
+from rangesvc.trace.readers import duplicates, may_be_trace, split_parts, stem
 
-_SUFFIX = re.compile(r"(\.(?:json|sqlite3?|db|nsys-rep|csv))?(\.gz)?$", re.I)
 _ANNOTATED = ".annotated"
 _DEEPEST_FOLDER = 3
 
@@ -29,10 +25,6 @@ class JobFiles:
     graphs: list[str] = field(default_factory=list)
     #: Files left out because another of the traces has the same events.
     copies: list[str] = field(default_factory=list)
-
-
-def stem(path: str) -> str:
-    return _SUFFIX.sub("", path, count=1)
 
 
 def find_files(arguments: Sequence[str]) -> JobFiles:
@@ -94,7 +86,7 @@ def _in_folder(folder: str, graphs: list[str]) -> list[str]:
         if traces and own_format(traces[0]) == "summary":
             summaries = summaries or traces
         elif traces:
-            return _join_rocprof(folder, traces)
+            return _join_parts(folder, traces)
     return summaries
 
 
@@ -102,36 +94,19 @@ def _traces_among(paths: list[str], graphs: list[str]) -> list[str]:
     """Saved summaries count only where there is no trace, since they tend to lie beside their traces."""
     by_format = defaultdict(list)
     for path in paths:
-        if stem(path) != path and not os.path.isdir(path) and not _is_other_file(path):
+        if not os.path.isdir(path) and may_be_trace(path):
             by_format[own_format(path)].append(path)
     graphs += by_format["graphs"]
     return by_format[None] or by_format["summary"]
 
 
-def _is_other_file(path: str) -> bool:
-    if _suffix(path) == ".csv":
-        try:
-            return not rocprof_csv.traces_among([Path(path)])
-        except (OSError, EOFError):
-            return False  # the reader says what is wrong with it
-    if _suffix(path):
-        return False
-    return not first_bytes(Path(path)).removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"["))
-
-
-def _suffix(path: str) -> str:
-    return path[len(stem(path)) :].lower().removesuffix(".gz")
-
-
-def _join_rocprof(folder: str, traces: list[str]) -> list[str]:
-    """rocprofv3's files make one trace, unless their names tell ranks apart."""
-    tables = [path for path in traces if _suffix(path) == ".csv"]
-    parts = tables or [path for path in traces if stem(path).endswith("_results") and _suffix(path) == ".db"]
+def _join_parts(folder: str, traces: list[str]) -> list[str]:
+    """The parts of one trace are read as their folder, unless their names tell ranks apart."""
+    parts, others = split_parts(traces)
     if not parts:
         return traces
-    # It writes the same events in each format that is asked for.
     same = {stem(path) for path in parts}
-    others = [path for path in traces if _original(path) not in same and not stem(path).endswith("_results")]
+    others = [path for path in others if _original(path) not in same]
     return (parts if len(set(map(rank_in_name, parts))) > 1 else [folder]) + others
 
 
@@ -143,17 +118,14 @@ def _original(path: str) -> str:
 
 
 def _copies(paths: list[str]) -> set[str]:
-    """Annotated, compressed and exported twins, and all but one table of a rocprofv3 process."""
-    first: dict[object, str] = {}
+    """Annotated twins, and the files that a reader knows to have the same events as another."""
     originals = {stem(os.path.abspath(path)) for path in paths}
-    copies = set()
-    # A database reads without Nsight Systems, and a report does not.
-    for path in sorted(paths, key=lambda path: (_suffix(path) == ".nsys-rep", path.endswith(".gz"))):
-        whole = os.path.abspath(path)
-        is_annotated = _original(whole) != stem(whole) and _original(whole) in originals
-        if is_annotated or first.setdefault(_identity(whole), path) != path:
-            copies.add(path)
-    return copies
+    annotated = {
+        path
+        for path in paths
+        if stem(path).endswith(_ANNOTATED) and _original(os.path.abspath(path)) in originals
+    }
+    return annotated | duplicates(path for path in paths if path not in annotated)
 
 
 def _summaries_of_others(paths: list[str]) -> set[str]:
@@ -171,12 +143,6 @@ def _summarises(path: str, traces: set[str]) -> bool:
     folder = os.path.dirname(path)
     places = ((source, os.path.join(folder, os.path.basename(source))) for source in sources)
     return all(not traces.isdisjoint(map(os.path.abspath, names)) for names in places)
-
-
-def _identity(path: str) -> object:
-    if _suffix(path) == ".csv" and len(run := rocprof_csv.run_of(Path(path))) > 1:
-        return run
-    return stem(path), _suffix(path).replace(".nsys-rep", ".sqlite")
 
 
 @dataclass(frozen=True)

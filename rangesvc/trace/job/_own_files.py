@@ -14,7 +14,7 @@ import msgspec
 
 from rangesvc.trace.attribution.sources import read_whole
 from rangesvc.trace.model import TraceError
-from rangesvc.trace.readers._other import first_bytes
+from rangesvc.trace.readers import first_bytes
 from rangesvc.trace.summary import Summary
 
 _VERSION = 1

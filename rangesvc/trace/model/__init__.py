@@ -1,13 +1,28 @@
-"""rangesvc.trace.model."""
+"""What a trace is, whoever produced it.
+
+A `Timeline` holds tables of integers: `Slices` of CPU time, `Calls` to a GPU's runtime, and the `Work` that a
+GPU did. A `PathTree` numbers paths of range names. The functions are exact arithmetic on columns: every
+union of intervals comes from `merge_intervals`.
+"""
 
 from rangesvc.trace.model._file_names import rank_in_name
-from rangesvc.trace.model._intervals import covers, gather, rows_by_value, sum_by_group, union_by_group
+from rangesvc.trace.model._intervals import (
+    covered_until,
+    covers,
+    gather,
+    merge_intervals,
+    rows_by_value,
+    sum_by_group,
+    union_by_group,
+)
 from rangesvc.trace.model._paths import ROOT, PathTree
 from rangesvc.trace.model._timeline import (
     NONE,
+    CallKind,
     Calls,
     Column,
     Label,
+    NodeOrigins,
     Shape,
     SliceKind,
     Slices,
@@ -23,9 +38,11 @@ from rangesvc.trace.model._timeline import (
 __all__ = [
     "NONE",
     "ROOT",
+    "CallKind",
     "Calls",
     "Column",
     "Label",
+    "NodeOrigins",
     "PathTree",
     "Shape",
     "SliceKind",
@@ -37,8 +54,10 @@ __all__ = [
     "TraceError",
     "Work",
     "WorkKind",
+    "covered_until",
     "covers",
     "gather",
+    "merge_intervals",
     "rank_in_name",
     "rows_by_value",
     "sum_by_group",

@@ -22,19 +22,32 @@ def sum_by_group(group: Column, values: Column, groups: int) -> Column:
     return totals
 
 
+def merge_intervals(group: Column, start: Column, end: Column) -> tuple[Column, Column, Column]:
+    """Replace the intervals that overlap within a group by one. The result is by group, and then by start."""
+    if not len(group):
+        return group, start, end
+    # With starts and ends sorted apart, there is a gap wherever the next start lies past this end.
+    start, end, group = start[np.lexsort((start, group))], end[np.lexsort((end, group))], np.sort(group)
+    gap = (group[1:] != group[:-1]) | (start[1:] > end[:-1])
+    first, last = np.append(True, gap), np.append(gap, True)
+    return group[first], start[first], end[last]
+
+
 def union_by_group(group: Column, start: Column, end: Column, groups: int) -> Column:
     """The time that each group's intervals cover, counting overlaps once."""
-    order = np.lexsort((start, group))
-    group, start, end = group[order], start[order], end[order]
-    # One running maximum serves all groups, if each group's ends rank above those of the groups before it.
-    by_end = np.lexsort((end, group))
-    rank = np.empty_like(by_end)
-    rank[by_end] = np.arange(len(by_end))
-    reach = end[by_end[np.maximum.accumulate(rank)]]
-    covered_from = start.copy()
-    follows = np.flatnonzero(group[1:] == group[:-1])
-    covered_from[follows + 1] = np.maximum(start[follows + 1], reach[follows])
-    return sum_by_group(group, np.maximum(end - covered_from, 0), groups)
+    group, start, end = merge_intervals(group, start, end)
+    return sum_by_group(group, end - start, groups)
+
+
+def covered_until(start: Column, end: Column, times: Column) -> Column:
+    """The time that the intervals cover before each of `times`, counting overlaps once."""
+    if not len(start):
+        return np.zeros_like(times)
+    _, start, end = merge_intervals(np.zeros_like(start), start, end)
+    last = np.maximum(np.searchsorted(start, times, side="right") - 1, 0)
+    still_to_come = end[last] - np.clip(times, start[last], end[last])
+    covered: Column = np.cumsum(end - start)[last] - still_to_come
+    return covered
 
 
 def covers(starts: Column, ends: Column, times: Column) -> NDArray[np.bool_]:

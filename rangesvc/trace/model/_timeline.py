@@ -77,14 +77,39 @@ class Slices(Table):
     unfinished: Column  # 1 if it was still open when the trace ended; `end` is then that time
 
 
+class CallKind(IntEnum):
+    """What a call does. Only readers know the vendors' names for these."""
+
+    OTHER = 0
+    LAUNCH_KERNEL = 1
+    LAUNCH_GRAPH = 2
+    MEMSET = 3
+    ASYNC_COPY = 4
+    BLOCKING_COPY = 5  # in any direction that its name does not give as the host
+    BLOCKING_COPY_TO_HOST = 6
+    SYNCHRONISE = 7  # the host waits for the GPU
+    WAIT_FOR_EVENT = 8  # a stream waits, and the host goes on
+    ALLOCATE = 9  # asks the driver for memory, or to map, unmap or pin it
+    FREE = 10
+    BEGIN_CAPTURE = 11
+    END_CAPTURE = 12
+    COPY_GRAPH = 13  # clones or instantiates one
+
+
 class Calls(Table):
     """Calls to a GPU's runtime or driver, launches or not, in any order."""
 
+    _defaults: ClassVar[dict[str, int]] = {"kind": CallKind.OTHER}
+
+    kind: Column
     name: Column
     thread: Column
     start: Column
     end: Column
     kernel: Column  # into Timeline.names: the kernel that a launch call names, as ROCm's do
+
+    def are(self, *kinds: CallKind) -> NDArray[np.bool_]:
+        return np.isin(self.kind, kinds)
 
 
 class WorkKind(IntEnum):
@@ -111,6 +136,15 @@ class Work(Table):
     shape: Column  # into Timeline.shapes
     graph_id: Column  # the producer's id of the executable graph
     node_id: Column  # the node's index in its graph
+    origin: Column  # into Timeline.node_origins
+
+
+class NodeOrigins(Table):
+    """Where graphs' nodes were captured, if the trace says. The ranges that were open there label a node."""
+
+    thread: Column
+    time: Column
+    graph_id: Column  # the producer's id of the graph under capture
 
 
 @dataclass(frozen=True)
@@ -157,3 +191,6 @@ class Timeline:
     skipped: Counter[str] = field(default_factory=Counter)
     #: Whether the file is Chrome trace JSON, so that `Work.event` counts its events.
     is_json: bool = False
+    #: Whether the producer writes kernels' template arguments and parameters in a way of its own.
+    respells_kernels: bool = False
+    node_origins: NodeOrigins = field(default_factory=NodeOrigins)

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rangesvc.trace.model import NONE, SliceKind, Timeline, covers
-from rangesvc.trace.readers._builder import Builder, Columns, Numbering
-from rangesvc.trace.readers._events import Event
-from rangesvc.trace.readers._times import nanoseconds
+from rangesvc.trace.readers._builder import Builder
+from rangesvc.trace.readers._columns import Columns, Numbering
+from rangesvc.trace.readers.json import Event, nanoseconds
 
 BACKWARD_OPERATOR = re.compile(
     r"autograd::engine::evaluate_function.*|torch::autograd::\w+|\w+Backward[0-9]*", re.DOTALL
 )
+#: For producers that record PyTorch's operators and users' ranges alike.
+OPERATOR_NAME = re.compile(r"_?[a-z][a-z0-9_]*::|aclnn|\w+Backward[0-9]+$|detach_?$|record_param_comms$")
 _AUTOGRAD_THREAD = re.compile(r"pt_autograd")
 
 

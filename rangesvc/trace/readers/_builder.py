@@ -1,126 +1,154 @@
-"""Gathers batches of Chrome trace events into a timeline's columns."""
+"""Gathers a producer's records into a `Timeline`, singly or a batch of Chrome trace events at a time."""
 
 from __future__ import annotations
 
 import re
-from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from rangesvc.trace.model import NONE, Calls, Column, Slices, Stream, Thread, Timeline, Work
-from rangesvc.trace.readers._events import ANY_ARGS, Event, Id
-from rangesvc.trace.readers._times import NO_TIME, nanoseconds
+from rangesvc.trace.model import (
+    NONE,
+    Calls,
+    Column,
+    Label,
+    Shape,
+    SliceKind,
+    Slices,
+    Stream,
+    Thread,
+    Timeline,
+    Work,
+)
+from rangesvc.trace.readers._call_kinds import call_kind
+from rangesvc.trace.readers._columns import Columns, Memo, Numbering, column
+from rangesvc.trace.readers.json import ANY_ARGS, NO_TIME, Event, nanoseconds
 
-Track = tuple[int | str, int | str]
+#: A process's or a thread's id.
+Id = int | str
+_Track = TypeVar("_Track", Thread, Stream)
 
+NUMBERED_STEP = re.compile(r"ProfilerStep#([0-9]{1,18})")
 _INTEGER = re.compile(r"-?[0-9]{1,20}")
-_OPTIONAL_COLUMNS = ("end_thread", "parent", "step", "args", "sequence", "forward_thread")
 _TRACK = attrgetter("pid", "tid")
+# Tracks that a database does not number get ids above any that Linux gives a process or thread.
+_FIRST_DEVICE_PID, _FIRST_STREAM_TID = 10_000_000, 20_000_000
 
 
-def column(values: Iterable[int]) -> Column:
-    return np.fromiter(values, np.int64)
-
-
-def track_of(pid: Id, tid: Id) -> Track:
+def track_of(pid: object, tid: object) -> tuple[Id, Id]:
     """Producers write one id as 7 here and as "7" there."""
     return _plain_id(pid), _plain_id(tid)
 
 
-def _plain_id(value: Id) -> int | str:
+def _plain_id(value: object) -> Id:
     text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
     return int(text) if _INTEGER.fullmatch(text) else text
 
 
-class Memo(dict[Any, int]):
-    """Remembers a function's results, and looks up a whole column of them at the speed of a dict."""
-
-    def __init__(self, function: Callable[[Any], int]) -> None:
-        self._function = function
-
-    def __missing__(self, key: Any) -> int:
-        value = self[key] = self._function(key)
-        return value
-
-    def column(self, keys: Iterable[Any]) -> Column:
-        return column(map(self.__getitem__, keys))
+def _optional(columns: str) -> dict[str, int]:
+    return dict.fromkeys(columns.split(), NONE)
 
 
-class Numbering(Memo):
-    """Numbers keys in the order that they come. Spellings with one `canonical` form share a number."""
+class Tracks(list[_Track]):
+    """The threads or the streams, in the order that they come."""
 
-    def __init__(self, canonical: Callable[[Any], Any] = lambda key: key) -> None:
-        # A function that referred to `self` would make a cycle, and keep each file's names in memory.
-        numbers: dict[Any, int] = {}
-        self.numbers = numbers
-        super().__init__(lambda key: numbers.setdefault(canonical(key), len(numbers)))
+    def __init__(self, make: Callable[..., _Track]) -> None:
+        self._make: Callable[..., _Track] = make
+        self._numbers: dict[tuple[Id, Id], int] = {}
 
-
-class Columns:
-    """A table that grows in place. A column takes no memory until it has a value besides its default."""
-
-    def __init__(self, **defaults: int) -> None:
-        self._defaults = defaults
-        self._columns: dict[str, array[int]] = {}
-        self._length = 0
-
-    def __len__(self) -> int:
-        return self._length
-
-    def add(self, rows: NDArray[Any] | slice = slice(None), /, **columns: ArrayLike) -> None:
-        """Appends the `rows` of the columns. Any but the first may be one value for all."""
-        count = 0
-        for name, given in columns.items():
-            values = np.asarray(given, np.int64)
-            values = values[rows] if values.ndim else np.full(count, values)
-            count = len(values)
-            if name not in self._defaults or (values != self._defaults[name]).any():
-                self._padded(name).frombytes(values.tobytes())
-        self._length += count
-
-    def __getitem__(self, name: str) -> Column:
-        """A view, which must be dropped before the next `add`."""
-        return np.frombuffer(self._padded(name), np.int64)
-
-    def filled(self) -> dict[str, Column]:
-        return {name: self[name] for name in self._columns}
-
-    def _padded(self, name: str) -> array[int]:
-        values = self._columns.setdefault(name, array("q"))
-        if len(values) < self._length:
-            values.extend(array("q", [self._defaults.get(name, NONE)]) * (self._length - len(values)))
-        return values
+    def number(self, pid: Id, tid: Id, name: str | None = None, device: Id | None = None) -> int:
+        number = self._numbers.setdefault((pid, tid), len(self))
+        if number == len(self):
+            self.append(self._make(pid, tid, name, device))
+        return number
 
 
 class Builder:
+    """Its tables have the columns of `Slices`, `Calls` and `Work`, and any others that a reader needs."""
+
     def __init__(self) -> None:
+        self.slices = Columns(
+            "kind name thread start end end_thread step unfinished",
+            kind=0,
+            continued=0,
+            unfinished=0,
+            **_optional("end_thread parent step args sequence forward_thread"),
+        )
+        self.calls = Columns("name thread start end", kernel=NONE)
+        self.work = Columns(
+            "kind name stream start end launch correlation label event",
+            **_optional("label event shape graph_id node_id"),
+        )
         self.names = Numbering(lambda name: "" if name is None else str(name))
-        self.threads = Numbering(lambda track: track_of(*track))
-        self.streams = Numbering(lambda track: track_of(*track))
-        self.slices = Columns(kind=0, continued=0, unfinished=0, **dict.fromkeys(_OPTIONAL_COLUMNS, NONE))
+        self.threads = threads = Tracks(lambda pid, tid, name, _: Thread(pid, tid, name))
+        self.streams = streams = Tracks(Stream)
         self.args: list[dict[str, Any]] = []
+        self.shapes: dict[Shape, int] = {}
         self.skipped: Counter[str] = Counter()
+        # A function that referred to `self` would make a cycle, and keep each file's columns in memory.
+        self._event_threads = Memo(lambda track: threads.number(*track_of(*track)))
+        self._event_streams = Memo(
+            lambda track: streams.number(*track_of(*track), device=_plain_id(track[0]))
+        )
         self._args_numbers: dict[bytes, int] = {}
-        self._track_names: dict[Track, str] = {}
+        self._track_names: dict[tuple[Id, Id], str] = {}
+        self._labels: dict[tuple[str, ...], int] = {}
+        self._pids: dict[Hashable, Id] = {}
+        self._devices = Numbering()
+        self._trackless_streams: dict[Hashable, int] = {}
 
     def skip(self, phrase: str, count: int | np.integer[Any] = 1) -> None:
         if count:
             self.skipped[phrase] += int(count)
 
+    def label(self, path: tuple[str, ...]) -> int:
+        return self._labels.setdefault(path, len(self._labels)) if path else NONE
+
+    def pid(self, process: Hashable, pid: int) -> Id:
+        """An id that no other process has: two hosts or containers can use the same number."""
+        if process not in self._pids:
+            self._pids[process] = f"{pid} ({len(self._pids)})" if pid in self._pids.values() else pid
+        return self._pids[process]
+
+    def stream(self, process: Hashable, device: Id, name: str) -> int:
+        """A stream that has no track of its own in the file."""
+        key = (process, device, name)
+        if key not in self._trackless_streams:
+            pid, tid = (
+                _FIRST_DEVICE_PID + self._devices[process, device],
+                _FIRST_STREAM_TID + len(self.streams),
+            )
+            self._trackless_streams[key] = self.streams.number(pid, tid, name, device)
+        return self._trackless_streams[key]
+
+    def add_slice(
+        self,
+        kind: SliceKind,
+        text: str,
+        thread: int,
+        start: int,
+        end: int,
+        end_thread: int = NONE,
+        step: int = NONE,
+        unfinished: bool = False,
+    ) -> None:
+        if numbered := NUMBERED_STEP.fullmatch(text):
+            text, step = "ProfilerStep", int(numbered[1])
+        self.slices.append(kind, self.names[text], thread, start, end, end_thread, step, unfinished)
+
     def name_column(self, events: Sequence[Event]) -> Column:
         return self.names.column([event.name for event in events])
 
     def thread_column(self, events: Sequence[Event]) -> Column:
-        return self.threads.column(map(_TRACK, events))
+        return self._event_threads.column(map(_TRACK, events))
 
     def stream_column(self, events: Sequence[Event]) -> Column:
-        return self.streams.column(map(_TRACK, events))
+        return self._event_streams.column(map(_TRACK, events))
 
     def args_column(self, events: Sequence[Event], own: Callable[[dict[str, Any]], dict[str, Any]]) -> Column:
         """Interns what `own` keeps of each event's args."""
@@ -149,19 +177,24 @@ class Builder:
             if event.name == "thread_name" and (name := ANY_ARGS.one(event.args).get("name")):
                 self._track_names[track_of(event.pid, event.tid)] = str(name).strip()
 
-    def timeline(self, path: str, producer: str) -> Timeline:
-        """With the slices so far, and no calls or work."""
-        named = self._track_names.get
+    def timeline(self, path: object, producer: str, is_json: bool = False) -> Timeline:
+        names, calls = list(self.names.numbers), self.calls.table(Calls)
+        calls.kind = column(map(call_kind, names))[calls.name]
+        tracks: list[Thread | Stream] = [*self.threads, *self.streams]
+        for track in tracks:
+            track.name = self._track_names.get((track.pid, track.tid), track.name)
         return Timeline(
-            path=path,
+            path=str(path),
             producer=producer,
-            names=list(self.names.numbers),
-            threads=[Thread(pid, tid, named((pid, tid))) for pid, tid in self.threads.numbers],
-            streams=[Stream(pid, tid, named((pid, tid)), device=pid) for pid, tid in self.streams.numbers],
-            slices=Slices(**self.slices.filled()),
-            calls=Calls(),
-            work=Work(),
+            names=names,
+            threads=list(self.threads),
+            streams=list(self.streams),
+            slices=self.slices.table(Slices),
+            calls=calls,
+            work=self.work.table(Work),
             args=self.args,
-            skipped=self.skipped,
-            is_json=True,
+            labels=[Label(scope) for scope in self._labels],
+            shapes=list(self.shapes),
+            skipped=+self.skipped,
+            is_json=is_json,
         )

@@ -9,16 +9,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any
 
 import numpy as np
-from isal import igzip
 
 from rangesvc.trace.model import NONE, Column, TraceError
-from rangesvc.trace.readers.json import MAX_FILE_BYTES
+from rangesvc.trace.readers._unpack import is_gzipped, unpack
 
 SQLITE_MAGIC = b"SQLite format 3\0"
-_CHUNK_BYTES = 1 << 22
 
 
 class Database:
@@ -49,24 +47,6 @@ class Database:
         """Whole columns, with NONE for a value that is missing."""
         values = chain.from_iterable(self.select(table, *columns, default=NONE, where=where))
         return list(np.fromiter(values, dtype=np.int64).reshape(-1, len(columns)).T)
-
-
-def is_gzipped(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"\x1f\x8b"
-
-
-def open_unpacked(path: Path) -> IO[bytes]:
-    return cast("IO[bytes]", igzip.IGzipFile(path)) if is_gzipped(path) else path.open("rb")  # type: ignore[no-untyped-call]
-
-
-def unpack(path: Path, target: Path) -> Path:
-    with open_unpacked(path) as source, target.open("wb") as copy:
-        while chunk := source.read(_CHUNK_BYTES):
-            copy.write(chunk)
-            if copy.tell() > MAX_FILE_BYTES:
-                raise TraceError(f"{path}: larger than {MAX_FILE_BYTES >> 30} GiB when decompressed")
-    return target
 
 
 @contextmanager

@@ -5,21 +5,19 @@ A correlation id is unique only within a process, and GPU events name their devi
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rangesvc.trace.model import NONE, Column, Timeline, WorkKind
-from rangesvc.trace.readers._builder import Columns, Numbering, track_of
-from rangesvc.trace.readers._events import Event
-from rangesvc.trace.readers._times import nanoseconds
-from rangesvc.trace.readers.json import JsonStream
+from rangesvc.trace.readers._builder import track_of
+from rangesvc.trace.readers._call_kinds import may_queue_work
+from rangesvc.trace.readers._columns import Columns, Numbering
+from rangesvc.trace.readers.json import Event, JsonStream, nanoseconds
 
 _AMBIGUOUS = -2
 _LAUNCH_FLOWS = ("ac2g", "async", "async_gpu", "async_cpu_to_gpu")
-_LAUNCH_NAME = re.compile("launch|kernel|memcpy|memset|enqueue|append", re.IGNORECASE)
 #: How lopsided the evidence must be for a device to count as one process's.
 _OWNER_SHARE = 0.9
 
@@ -111,7 +109,7 @@ def _on_several_devices(timeline: Timeline, process: Column) -> NDArray[np.bool_
 
 def _fitting(timeline: Timeline, evidence: Evidence, launch: Column) -> NDArray[np.bool_]:
     """Whether each call could have launched its GPU event, going by its name and its operator's id."""
-    launches = np.array([bool(_LAUNCH_NAME.search(name)) for name in timeline.names])
+    launches = np.array([may_queue_work(name) for name in timeline.names])
     ours, theirs = evidence.work["external_id"], evidence.calls["external_id"][np.maximum(launch, 0)]
     agree = (ours == theirs) | (ours <= 0) | (theirs <= 0)
     fitting: NDArray[np.bool_] = (launch >= 0) & agree & launches[timeline.calls.name[np.maximum(launch, 0)]]

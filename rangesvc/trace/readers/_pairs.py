@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rangesvc.trace.model import NONE, Column, SliceKind
-from rangesvc.trace.readers._builder import Builder, Columns, Memo, Numbering, column, track_of
-from rangesvc.trace.readers._events import Event
-from rangesvc.trace.readers._times import NO_TIME, nanoseconds
+from rangesvc.trace.readers._builder import Builder, track_of
+from rangesvc.trace.readers._columns import Columns, Memo, Numbering, column
+from rangesvc.trace.readers.json import NO_TIME, Event, nanoseconds
 
 NESTED_PHASES = ("B", "E")
 ASYNC_PHASES = ("b", "e", "S", "F")

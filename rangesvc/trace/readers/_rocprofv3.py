@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from pathlib import Path
 
 from rangesvc.trace.model import NONE, SliceKind, WorkKind
-from rangesvc.trace.readers._assembly import Assembly
+from rangesvc.trace.readers._builder import Builder
+from rangesvc.trace.readers._registry import stem
 
 _SPAN_FUNCTIONS = ("roctxProcessRange", "roctxRangeStart")
 _RANGE_FUNCTIONS = ("roctxThreadRange", "roctxRangePush", *_SPAN_FUNCTIONS)
+
+
+def files_under(folder: Path) -> list[Path]:
+    """rocprofv3 writes to FOLDER/HOST/, and launchers add a level for each rank."""
+    return sorted(path for pattern in ("*", "*/*", "*/*/*") for path in folder.glob(pattern))
+
+
+def is_results_file(path: str) -> bool:
+    """rocprofv3 writes the same events in each format that is asked for."""
+    return stem(path).endswith("_results")
 
 
 def kernel_kind(name: str) -> WorkKind:
@@ -21,13 +33,13 @@ def kernel_kind(name: str) -> WorkKind:
 class Process:
     """One process's records. Its regions must be added before its work."""
 
-    def __init__(self, out: Assembly, key: Hashable) -> None:
+    def __init__(self, out: Builder, key: Hashable) -> None:
         self._out = out
         self._key = key
         self._launches: dict[int, tuple[int, int]] = {}
 
     def thread(self, pid: int, tid: int) -> int:
-        return self._out.thread(self._out.pid((self._key, pid), pid), tid)
+        return self._out.threads.number(self._out.pid((self._key, pid), pid), tid)
 
     def add_marker(self, function: str, text: str, pid: int, tid: int, start: int, end: int) -> None:
         is_range = function.startswith(_RANGE_FUNCTIONS) or not function.startswith("roctx")
@@ -37,7 +49,7 @@ class Process:
             self._out.add_slice(kind, text, self.thread(pid, tid), start, end)
 
     def add_call(self, name: str, pid: int, tid: int, start: int, end: int, correlation: int) -> None:
-        row = self._out.calls.add(self._out.name(name), self.thread(pid, tid), start, end)
+        row = self._out.calls.append(self._out.names[name], self.thread(pid, tid), start, end)
         if correlation > 0:
             self._launches.setdefault(correlation, (row, tid))
 
@@ -56,7 +68,9 @@ class Process:
         if tid > 0 and tid != launcher:
             launch = NONE
         stream = self._out.stream(self._key, *place)
-        self._out.work.add(kind, self._out.name(name), stream, start, end, launch, correlation, NONE, NONE)
+        self._out.work.append(
+            kind, self._out.names[name], stream, start, end, launch, correlation, NONE, NONE
+        )
 
 
 def stream_name(stream: int, queue: int) -> str:

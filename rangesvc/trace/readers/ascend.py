@@ -9,10 +9,11 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from rangesvc.trace.model import NONE, SliceKind, Timeline, WorkKind
-from rangesvc.trace.readers._assembly import OPERATOR_NAME, Assembly
-from rangesvc.trace.readers._times import to_ns
-from rangesvc.trace.readers._vendor_json import Event, Id, events
-from rangesvc.trace.readers.json import JsonStream
+from rangesvc.trace.readers._autograd import OPERATOR_NAME
+from rangesvc.trace.readers._builder import Builder, Id
+from rangesvc.trace.readers._format import Format, TraceFile
+from rangesvc.trace.readers._tidy import tidy
+from rangesvc.trace.readers.json import SingleEvent, single_events, to_ns
 
 _HARDWARE = "Ascend Hardware"
 _RUNTIME = re.compile(r"\b(CANN|AscendCL|Runtime|GE)$")
@@ -48,8 +49,8 @@ class _Operator(NamedTuple):
     numbered: bool
 
 
-def recognises(first_events: list[dict[str, Any]]) -> bool:
-    return any(map(_is_telling, first_events))
+def _recognises(file: TraceFile) -> bool:
+    return any(map(_is_telling, file.first_events))
 
 
 def _is_telling(event: dict[str, Any]) -> bool:
@@ -67,19 +68,22 @@ def _is_telling(event: dict[str, Any]) -> bool:
     return category in ("async_npu", "async_task_queue") or (category is None and (task or call))
 
 
-def read(stream: JsonStream) -> Timeline:
-    reader = _Reader()
-    for _, event in events(stream):  # the tracks' names can follow their events
+def _read(file: TraceFile) -> Timeline:
+    reader, stream = _Reader(), file.stream
+    for _, event in single_events(stream):  # the tracks' names can follow their events
         if event.ph == "M":
             reader.add_metadata(event)
-    for position, event in events(stream, reader.out):
+    for position, event in single_events(stream, reader.out.skipped):
         if event.ph in ("X", "s", "f"):
             reader.add(position, event)
     reader.finish()
-    return reader.out.timeline(stream.path, "Ascend", is_json=True)
+    return tidy(reader.out.timeline(stream.path, "Ascend", is_json=True))
 
 
-def _task_type(event: Event) -> str:
+FORMAT = Format(_recognises, _read)
+
+
+def _task_type(event: SingleEvent) -> str:
     """Some versions give nearly every task the type `Other`, and name it after its real type."""
     task_type = str(event.arg("Task Type"))
     return event.name or "" if task_type == "Other" else task_type
@@ -92,7 +96,7 @@ def _set_once(table: dict[Hashable, _Point | None], key: Hashable, point: _Point
 
 class _Reader:
     def __init__(self) -> None:
-        self.out = Assembly()
+        self.out = Builder()
         self._processes: dict[str, str] = {}
         self._thread_names: dict[tuple[Id, Id], str] = {}
         self._tasks: list[_Task] = []
@@ -106,13 +110,13 @@ class _Reader:
         self._hosts: defaultdict[Id, set[Id]] = defaultdict(set)
         self._launches: dict[_Point, int] = {}
 
-    def add_metadata(self, event: Event) -> None:
+    def add_metadata(self, event: SingleEvent) -> None:
         if event.name == "process_name":
             self._processes[str(event.pid)] = str(event.arg("name"))
         elif event.name == "thread_name":
             self._thread_names[event.pid, event.tid] = str(event.arg("name"))
 
-    def add(self, position: int, event: Event) -> None:
+    def add(self, position: int, event: SingleEvent) -> None:
         start = to_ns(event.ts)
         if start is None:
             self.out.skipped["events without a time"] += 1
@@ -127,7 +131,7 @@ class _Reader:
         else:
             self._add_host_event(event, at, start + (to_ns(event.dur) or 0))
 
-    def _is_task(self, event: Event) -> bool:
+    def _is_task(self, event: SingleEvent) -> bool:
         """Step Trace, HCCL and Overlap Analysis all repeat the time of tasks."""
         process = self._processes.get(str(event.pid))
         if event.arg("Task Type") is not None and (process is None or _HARDWARE in process):
@@ -140,16 +144,16 @@ class _Reader:
         on_device = int(pid) <= _AI_CPU_PID or int(pid) == _COMMUNICATION_PID
         return on_device and not (tid.isdecimal() and int(tid) >= _FIRST_SUMMARY_TID)
 
-    def _add_task(self, position: int, event: Event, at: _Point) -> None:
+    def _add_task(self, position: int, event: SingleEvent, at: _Point) -> None:
         *scope, name = str(event.arg("fullname") or event.name or "task").split("/")
         task_type = _task_type(event)
         kind = WorkKind.MEMSET if task_type.startswith("MEMSET") else WorkKind.KERNEL
         kind = WorkKind.COPY if task_type.startswith(("MEMCPY", "SDMA")) else kind
         end, label = at.time + (to_ns(event.dur) or 0), self.out.label(tuple(filter(None, scope)))
         connection = str(event.arg("connection_id"))
-        self._tasks.append(_Task(position, at, end, kind, self.out.name(name), label, connection))
+        self._tasks.append(_Task(position, at, end, kind, self.out.names[name], label, connection))
 
-    def _add_host_event(self, event: Event, at: _Point, end: int) -> None:
+    def _add_host_event(self, event: SingleEvent, at: _Point, end: int) -> None:
         name, process = event.name or "", self._processes.get(str(event.pid), "")
         queued = (event.pid, str(event.arg("correlation_id")))
         is_mstx = "mstx" in f"{event.cat} {process}".lower().replace("msproftx", "mstx")
@@ -163,9 +167,9 @@ class _Reader:
             )
             self._operators[at[:2]].append(_Operator(at.time, end, name, numbered))
         elif event.cat == "python_function" and name.startswith("nn.Module: "):
-            self.out.add_slice(SliceKind.MODULE, name, self.out.thread(*at[:2]), at.time, end)
+            self.out.add_slice(SliceKind.MODULE, name, self.out.threads.number(*at[:2]), at.time, end)
         elif _RUNTIME.search(process) or name.startswith(("AscendCL@", "Node@")):
-            self._runtime_calls.append((at, end, self.out.name(name)))
+            self._runtime_calls.append((at, end, self.out.names[name]))
             if name == "Node@launch" or name.startswith("AscendCL@"):
                 self._connections[event.pid, str(event.arg("connection_id"))] = at
 
@@ -174,7 +178,7 @@ class _Reader:
         for pid, tid in self._operators:
             self._hosts[tid].add(pid)
         for at, end, name in self._runtime_calls:
-            self._launches[at] = out.calls.add(name, self._thread(at), at.time, end)
+            self._launches[at] = out.calls.append(name, self._thread(at), at.time, end)
         for runs in self._dequeued.values():
             runs.sort(key=lambda run: run[0])
         launching = {at for (category, _), at in self._flow_sources() if category == "async_npu"}
@@ -184,8 +188,8 @@ class _Reader:
         runtime = runtimes.pop() if len(runtimes) == 1 else None
         for task in self._tasks:
             launch, (pid, tid, start) = self._launch_of(task, runtime), task.at
-            stream = out.track(pid, tid, self._thread_names.get((pid, tid)), pid)
-            out.work.add(
+            stream = out.streams.number(pid, tid, self._thread_names.get((pid, tid)), pid)
+            out.work.append(
                 task.kind, task.name, stream, start, task.end, launch, launch, task.label, task.position
             )
         self._find_backward_callers()
@@ -198,11 +202,11 @@ class _Reader:
     def _thread(self, at: _Point) -> int:
         """CANN shows the program's threads again, under a pid of its own."""
         hosts = self._hosts[at.tid]
-        return self.out.thread(next(iter(hosts)) if len(hosts) == 1 else at.pid, at.tid)
+        return self.out.threads.number(next(iter(hosts)) if len(hosts) == 1 else at.pid, at.tid)
 
     def _add_operators(self, pid: Id, tid: Id, operators: list[_Operator], launching: set[_Point]) -> None:
         """torch_npu calls a user's range a `cpu_op` too. Nothing inside an ATen operator is the user's."""
-        thread, inside_until = self.out.thread(pid, tid), None
+        thread, inside_until = self.out.threads.number(pid, tid), None
         for start, end, name, numbered in sorted(operators, key=lambda op: (op.start, -op.end)):
             inside = inside_until is not None and start < inside_until and end <= inside_until
             if not inside and _LEAF_OPERATOR.match(name):
@@ -222,8 +226,8 @@ class _Reader:
         if at is None:
             return NONE
         if at not in self._launches:
-            self._launches[at] = self.out.calls.add(
-                self.out.name("launch"), self._thread(at), at.time, at.time
+            self._launches[at] = self.out.calls.append(
+                self.out.names["launch"], self._thread(at), at.time, at.time
             )
         return self._launches[at]
 

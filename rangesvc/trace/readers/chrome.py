@@ -1,26 +1,29 @@
-"""Chrome trace events from any producer. Those in Kineto's categories get their meaning from `kineto`."""
+"""Chrome trace events from any producer. `_kineto_events` says what Kineto's categories mean."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
 
 from rangesvc.trace.model import SliceKind, Timeline, TraceError
-from rangesvc.trace.readers import kineto
+from rangesvc.trace.readers import _kineto_events as kineto
 from rangesvc.trace.readers._builder import Builder
-from rangesvc.trace.readers._events import Event
+from rangesvc.trace.readers._format import Format, TraceFile
 from rangesvc.trace.readers._pairs import ASYNC_PHASES, NESTED_PHASES, Pairs
-from rangesvc.trace.readers.json import Batch, JsonStream
+from rangesvc.trace.readers.json import Batch, Event, JsonStream
 
 #: What we add to a trace ourselves, and Kineto's arrows to the GPU, which repeat its correlation ids.
 _PASSED_OVER = ("rangesvc", "rangesvc.flow", "ac2g")
 
 
-def read(stream: JsonStream, batches: Iterable[Batch]) -> Timeline:
+def read(file: TraceFile) -> Timeline:
     reader = _Reader()
-    for batch in batches:
+    for batch in file.batches():
         reader.add(batch)
-    return reader.finish(stream)
+    return reader.finish(file.stream)
+
+
+#: The last resort, which says what is wrong with a file that is no trace.
+FORMAT = Format(recognises=lambda file: True, read=read)
 
 
 class _Reader:

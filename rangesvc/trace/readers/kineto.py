@@ -1,269 +1,71 @@
-"""What torch.profiler's events mean, on any vendor's GPU and in each era of its format."""
+"""Traces from torch.profiler, which are Chrome traces with categories of their own."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import Container, Iterator
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import Raw, Struct, field
 
-from rangesvc.trace.model import NONE, Calls, Column, Shape, SliceKind, Timeline, Work, WorkKind
-from rangesvc.trace.readers._autograd import BACKWARD_OPERATOR, Autograd
-from rangesvc.trace.readers._builder import Builder, Columns, Memo, column
-from rangesvc.trace.readers._events import ArgsDecoder, Event
-from rangesvc.trace.readers._launches import Evidence, find_launches
-from rangesvc.trace.readers._times import NO_TIME
-from rangesvc.trace.readers.json import JsonStream
-
-_Table = TypeVar("_Table", Calls, Work)
-
-_WORK = {
-    "kernel": WorkKind.KERNEL,
-    "Kernel": WorkKind.KERNEL,
-    "gpu_memcpy": WorkKind.COPY,
-    "Memcpy": WorkKind.COPY,
-    "gpu_memset": WorkKind.MEMSET,
-    "Memset": WorkKind.MEMSET,
-}
-_CALLS = {"Runtime", "cuda_runtime", "cuda_driver"} | {
-    f"{device}_{layer}" for device in ("xpu", "mtia", "privateuse1") for layer in ("runtime", "driver")
-}
-_OPERATORS = {"cpu_op", "Operator"}
-_NEITHER_RANGE_NOR_WORK = {"cuda_sync", "cuda_event", "gpu_user_annotation", "cuda_profiler_range"}
-#: Kineto's own activity. Another producer may use these words for ranges.
-_PROFILER = {"Trace", "overhead"}
-
-CATEGORIES = {*_WORK, *_CALLS, *_OPERATORS, *_NEITHER_RANGE_NOR_WORK, *_PROFILER, "user_annotation"}
-BACKWARD_FLOWS = ("fwdbwd", "forward_backward")
-
-_BOOKKEEPING = {
-    *("External id", "external id", "Ev Idx", "Record function id", "Sequence number", "Fwd thread id"),
-    *("Input Dims", "Input dims", "Input type", "Input Strides", "Concrete Inputs", "Call stack"),
-    *("Python id", "Python parent id", "Python module id", "Python thread", "Profiler Event Index"),
-    *("Trace name", "Trace iteration", "finished"),
-}
-_MODULE_PREFIX = "nn.Module: "
-_NEVER_ENDED = re.compile(rb'"finished":\s*false')
-_STEP = re.compile(r"ProfilerStep#([0-9]{1,18})")
-_OPERATOR_NAME = re.compile(r"\w+(::\w+)+|autograd::engine::.*|detach_?|record_param_comms")
+from rangesvc.trace.model import Timeline
+from rangesvc.trace.readers import chrome
+from rangesvc.trace.readers._format import Format, TraceFile
+from rangesvc.trace.readers._kineto_events import OPERATORS, PRODUCER
+from rangesvc.trace.readers.json import ArgsDecoder, Event, JsonStream, nanoseconds
 
 
-class _LaunchArgs(Struct, gc=False):
-    correlation: Any = NONE
-    external_id: Any = field(default=NONE, name="External id")
+def _recognises(file: TraceFile) -> bool:
+    """`chrome` would read these too, but looking for other producers is a third of a small file's work."""
+    first = file.first_batch
+    return first is not None and b'"schemaVersion"' in file.stream.head and b'"External id"' in first.data
 
 
-class _CallArgs(_LaunchArgs, gc=False):
-    kernel: Any = None
+FORMAT = Format(_recognises, chrome.read)
 
 
-class _WorkArgs(_LaunchArgs, gc=False):
-    grid: Raw = Raw(b"null")
-    block: Raw = Raw(b"null")
-    graph_id: Any = field(default=0, name="graph id")
-    node_id: Any = field(default=NONE, name="graph node id")
+class Frame(NamedTuple):
+    """A call of a Python function or of an operator."""
+
+    tid: str
+    start: int
+    end: int
+    name: str
+    #: Python's frames, from the innermost out, as `file(line): function`.
+    stack: list[str]
+    #: An operator's input shapes, as text.
+    inputs: str | None
 
 
-_CALL_ARGS, _WORK_ARGS = ArgsDecoder(_CallArgs), ArgsDecoder(_WorkArgs)
+class _OperatorArgs(msgspec.Struct, gc=False):
+    dims: Any = msgspec.field(default=None, name="Input Dims")
+    old_dims: Any = msgspec.field(default=None, name="Input dims")
+    stack: Any = msgspec.field(default=None, name="Call stack")
 
 
-class _OperatorArgs(Struct, gc=False):
-    sequence: Any = field(default=NONE, name="Sequence number")
-    thread: Any = field(default=NONE, name="Fwd thread id")
-
-
-_decode_shape = msgspec.json.Decoder(Shape).decode
 _OPERATOR_ARGS = ArgsDecoder(_OperatorArgs)
 
 
-def _is_endless(event: Event) -> bool:
-    return bool(_NEVER_ENDED.search(event.args)) and not _STEP.fullmatch(str(event.name))
+def read_frames(
+    timeline: Timeline, operators: Container[tuple[int, str]], start: int, end: int
+) -> Iterator[Frame]:
+    """The calls that are open at some time from `start` to `end`, and `operators`, given by start and name.
 
-
-def own_args(args: dict[str, Any]) -> dict[str, Any]:
-    own = {key: value for key, value in args.items() if key not in _BOOKKEEPING}
-    if own.get("scope") == "user_scope":
-        del own["scope"]
-    return own
-
-
-class Kineto:
-    def __init__(self, builder: Builder) -> None:
-        self.autograd = Autograd(builder)
-        self._builder = builder
-        self._calls = Columns(kernel=NONE)
-        self._work = Columns(shape=NONE, graph_id=NONE, node_id=NONE)
-        self._shapes: dict[Shape, int] = {}
-        self._shape_numbers = Memo(partial(_shape_number, self._shapes))  # a method would make a cycle
-        self._categories: set[str] = set()
-        self._profiler_events: list[Event] = []
-
-    def add(self, category: str, events: list[Event], first: int, rows: list[int]) -> None:
-        """Takes complete events of one category, which are at `rows` of a batch that starts at `first`."""
-        if category in _PROFILER:
-            self._add_profiler_events(events)
-            return
-        self._categories.add(category)
-        if category in _WORK:
-            self._add_work(events, _WORK[category], first + column(rows))
-        elif category in _CALLS:
-            self._add_calls(events, first + column(rows))
-        elif category in _OPERATORS:
-            args = _OPERATOR_ARGS.all(events)
-            sequence, thread = _ids([each.sequence for each in args]), _ids([each.thread for each in args])
-            self._add_slices(events, SliceKind.OPERATOR, sequence=sequence, forward_thread=thread)
-        elif category == "user_annotation":
-            self._add_annotations(events)
-
-    def _add_annotations(self, events: list[Event]) -> None:
-        """torch lets a range that it never saw end run to the end of the trace. It may have ended on another
-        thread, so it must own no work."""
-        endless = [event for event in events if _is_endless(event)]
-        self.add_ranges([event for event in events if not _is_endless(event)] if endless else events)
-        args = self._builder.args_column(endless, own_args)
-        self._add_slices(endless, SliceKind.SPAN, args=args, unfinished=np.ones_like(args))
-
-    def add_ranges(self, events: list[Event]) -> None:
-        self._add_slices(events, SliceKind.RANGE, args=self._builder.args_column(events, own_args))
-
-    def _add_profiler_events(self, events: list[Event]) -> None:
-        if not self._categories:
-            self._profiler_events += events
-
-    def add_functions(self, events: Iterable[Event]) -> None:
-        """Of Python's calls, which can be most of a file, only those of modules are kept."""
-        self._categories.add("python_function")
-        named = [event for event in events if _MODULE_PREFIX in f"{event.name}"]
-        modules = [event for event in named if str(event.name).startswith(_MODULE_PREFIX)]
-        for event in modules:
-            event.name = str(event.name).removeprefix(_MODULE_PREFIX)
-        self._add_slices(modules, SliceKind.MODULE)
-
-    def _add_slices(self, events: list[Event], kind: SliceKind, **columns: Column) -> None:
-        if events:
-            builder = self._builder
-            start, end, usable = builder.intervals(events)
-            name, thread = builder.name_column(events), builder.thread_column(events)
-            builder.slices.add(usable, start=start, end=end, kind=kind, name=name, thread=thread, **columns)
-
-    def _add_calls(self, events: list[Event], ordinals: Column) -> None:
-        # A call with a bad duration still says where its work came from.
-        start, end, usable = self._builder.intervals(events)
-        args, names = _CALL_ARGS.all(events), self._builder.names
-        self._calls.add(
-            start != NO_TIME,
-            start=start,
-            end=np.where(usable, end, start),
-            name=self._builder.name_column(events),
-            thread=self._builder.thread_column(events),
-            event=ordinals,
-            kernel=column([names[each.kernel] if type(each.kernel) is str else NONE for each in args]),
-            **_launch_ids(args),
-        )
-
-    def _add_work(self, events: list[Event], kind: WorkKind, ordinals: Column) -> None:
-        start, end, usable = self._builder.intervals(events)
-        args = _WORK_ARGS.all(events)
-        self._work.add(
-            usable,
-            start=start,
-            end=end,
-            kind=kind,
-            name=self._builder.name_column(events),
-            stream=self._builder.stream_column(events),
-            event=ordinals,
-            shape=self._shape_numbers.column([b"[%b,%b]" % (each.grid, each.block) for each in args]),
-            **_launch_ids(args),
-            **_graph_ids(args),
-        )
-
-    def finish(self, stream: JsonStream) -> Timeline:
-        is_kineto = bool(self._categories) or "schemaVersion" in stream.top_level
-        if not is_kineto:
-            self.add_ranges(self._profiler_events)
-        step_name = self._builder.names["ProfilerStep"]
-        timeline = self._builder.timeline(stream.path, "kineto" if is_kineto else "chrome")
-        if "user_annotation" not in self._categories:
-            _find_annotations(timeline, "Operator" in self._categories)
-        _number_steps(timeline, step_name)
-        self.autograd.mark_threads(timeline)
-        timeline.calls, timeline.work = _table(Calls, self._calls), _table(Work, self._work)
-        timeline.shapes = list(self._shapes)
-        timeline.work.launch = find_launches(timeline, Evidence(self._calls, self._work, stream))
-        timeline.rank = _rank(stream.top_level)
-        return timeline
-
-
-def _shape_number(shapes: dict[Shape, int], text: bytes) -> int:
-    try:
-        return shapes.setdefault(_decode_shape(text), len(shapes))
-    except msgspec.ValidationError:
-        return NONE
-
-
-def _table(table: type[_Table], columns: Columns) -> _Table:
-    return table(
-        **{name: values for name, values in columns.filled().items() if name in table.column_names()}
-    )
-
-
-def _graph_ids(args: list[_WorkArgs]) -> dict[str, Column]:
-    """A node id is `graph id << 32 | index`, or the bare index. Outside a graph the keys are 0 or absent."""
-    node = _ids([each.node_id for each in args])
-    if (node == NONE).all():
-        return {}
-    graph = np.where(node >> 32 > 0, node >> 32, _ids([each.graph_id for each in args]))
-    return {
-        "graph_id": np.where(graph > 0, graph, NONE),
-        "node_id": np.where((graph > 0) & (node >= 0), node & 0xFFFF_FFFF, NONE),
-    }
-
-
-def _launch_ids(args: list[_LaunchArgs]) -> dict[str, Column]:
-    return {
-        "correlation": _ids([each.correlation for each in args]),
-        "external_id": _ids([each.external_id for each in args]),
-    }
-
-
-def _ids(values: list[Any]) -> Column:
-    try:
-        return column(values)
-    except (TypeError, ValueError, OverflowError):
-        return column(int(value) % (1 << 63) if str(value).isdecimal() else NONE for value in values)
-
-
-def _find_annotations(timeline: Timeline, is_2021: bool) -> None:
-    """Before `user_annotation`, annotations were written as operators, and only names tell them apart."""
-    slices, names = timeline.slices, timeline.names
-    is_operator = slices.kind == SliceKind.OPERATOR
-    used = {names[number] for number in np.unique(slices.name[is_operator]).tolist()}
-    if is_2021 or any(name.startswith(("ProfilerStep#", "Optimizer.step#")) for name in used):
-        # An autograd.Function has a plain name, but its backward gives it away.
-        is_annotation = [
-            not (_OPERATOR_NAME.fullmatch(name) or BACKWARD_OPERATOR.fullmatch(name))
-            and f"{name}Backward" not in used
-            for name in names
-        ]
-        found = is_operator & np.array(is_annotation)[slices.name]
-        slices.kind = np.where(found, SliceKind.RANGE, slices.kind)
-
-
-def _number_steps(timeline: Timeline, step_name: int) -> None:
-    slices = timeline.slices
-    step_of = column(int(match[1]) if (match := _STEP.fullmatch(name)) else NONE for name in timeline.names)
-    if (step_of != NONE).any():
-        slices.step = step_of[slices.name]
-        is_step = slices.step != NONE
-        slices.name[is_step] = step_name
-        slices.kind = np.where(is_step & (slices.kind == SliceKind.OPERATOR), SliceKind.RANGE, slices.kind)
-
-
-def _rank(top_level: dict[str, Any]) -> int | None:
-    info = top_level.get("distributedInfo")
-    rank = info.get("rank") if isinstance(info, dict) else None
-    return rank if isinstance(rank, int) and rank >= 0 else None
+    A timeline leaves out stacks and shapes, so this reads the file again. No other producer records them.
+    """
+    if timeline.producer != PRODUCER:
+        return
+    for batch in JsonStream(timeline.path).batches(Event):
+        events = [e for e in batch.events if e and (e.cat in OPERATORS or e.cat == "python_function")]
+        if not events:
+            continue
+        begins = nanoseconds([event.ts for event in events])
+        ends = begins + np.maximum(nanoseconds([event.dur for event in events]), 0)
+        for event, began, ended in zip(events, begins.tolist(), ends.tolist(), strict=True):
+            name, inside = str(event.name), began < end and ended > start
+            if event.cat in OPERATORS and (inside or (began, name) in operators):
+                args = _OPERATOR_ARGS.one(event.args)
+                stack = str(args.stack).split(";") if inside else []
+                yield Frame(str(event.tid), began, ended, name, stack, str(args.dims or args.old_dims))
+            elif inside:
+                yield Frame(str(event.tid), began, ended, name, name.split(";"), None)

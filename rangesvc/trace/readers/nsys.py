@@ -12,11 +12,16 @@ from pathlib import Path
 import numpy as np
 
 from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, TraceError, WorkKind
-from rangesvc.trace.readers._assembly import OPERATOR_NAME, Assembly
-from rangesvc.trace.readers._database import Database, open_database, unpack
-from rangesvc.trace.readers._nsys_graphs import Creations, find_creations, label_nodes
+from rangesvc.trace.readers._autograd import OPERATOR_NAME
+from rangesvc.trace.readers._builder import Builder
+from rangesvc.trace.readers._database import Database, open_database
+from rangesvc.trace.readers._format import Format, TraceFile
+from rangesvc.trace.readers._nsys_graphs import Creations, add_origins, find_creations
+from rangesvc.trace.readers._registry import stem
+from rangesvc.trace.readers._tidy import tidy
+from rangesvc.trace.readers._unpack import unpack
 
-REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
+_REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
 
 _ID_BITS = 24
 _ID_MASK = (1 << _ID_BITS) - 1
@@ -39,18 +44,22 @@ _VERSION_SUFFIX = re.compile(r"_v[0-9]{4,}$")
 _TORCH_SUFFIX = re.compile(r", (?:(seq)|op_id) = [0-9]+(?:, (?:op_id|sizes|input_op_ids) = .*)?$", re.DOTALL)
 
 
-def recognises(database: Database) -> bool:
-    return any(
-        table in ("StringIds", "NVTX_EVENTS") or table.startswith("CUPTI_ACTIVITY_KIND_")
-        for table in database.tables
+def _recognises(file: TraceFile) -> bool:
+    tables = file.database.tables if file.database else ()
+    return file.head.startswith(_REPORT_MAGIC) or any(
+        table in ("StringIds", "NVTX_EVENTS") or table.startswith("CUPTI_ACTIVITY_KIND_") for table in tables
     )
 
 
-def read(database: Database, path: Path) -> Timeline:
-    return _Export(database).read(path)
+def _read(file: TraceFile) -> Timeline:
+    return _Export(file.database).read(file.path) if file.database else _read_report(file.path)
 
 
-def read_report(path: Path) -> Timeline:
+# An export reads without Nsight Systems, so it comes before the report that it was made from.
+FORMAT = Format(_recognises, _read, suffixes=(".sqlite", ".sqlite3", ".nsys-rep"), identity=stem)
+
+
+def _read_report(path: Path) -> Timeline:
     nsys = shutil.which("nsys")
     if nsys is None:
         raise TraceError(
@@ -68,7 +77,7 @@ def read_report(path: Path) -> Timeline:
             reason = " ".join((done.stderr.strip() or done.stdout).split())[-300:]
             raise TraceError(f"{path}: `nsys export` failed: {reason}")
         with open_database(export) as database:
-            return read(database, path)
+            return _Export(database).read(path)
 
 
 def _map_distinct(convert: Callable[..., int], *columns: Column) -> Column:
@@ -97,7 +106,7 @@ def _find_launches(calls: list[Column], work: list[Column]) -> Column:
 class _Export:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._out = Assembly()
+        self._out = Builder()
         self._strings: dict[int, str] = dict(database.select("StringIds", "id", "value", default="''"))
         self._threads: dict[int, int] = {}
         self._stream_owners: dict[int, int] = {}
@@ -111,10 +120,10 @@ class _Export:
             if global_tid in self._threads:
                 thread = self._out.threads[self._threads[global_tid]]
                 thread.name = self._strings.get(name) or thread.name
-                thread.autograd |= (thread.name or "").startswith("pt_autograd")
         creations = self._read_creations()
-        timeline = self._out.timeline(path, "Nsight Systems")
-        label_nodes(timeline, creations)
+        timeline = tidy(self._out.timeline(path, "Nsight Systems"))
+        timeline.respells_kernels = True
+        add_origins(timeline, creations)
         return timeline
 
     def _read_creations(self) -> Creations:
@@ -134,7 +143,7 @@ class _Export:
         if global_tid not in self._threads:
             process = global_tid >> _ID_BITS
             pid = self._out.pid(process, process & _ID_MASK)
-            self._threads[global_tid] = self._out.thread(pid, global_tid & _ID_MASK)
+            self._threads[global_tid] = self._out.threads.number(pid, global_tid & _ID_MASK)
         return self._threads[global_tid]
 
     def _read_calls(self) -> list[Column]:
@@ -145,9 +154,9 @@ class _Export:
         order = np.argsort(columns[0], kind="stable")
         start, end, global_tid, correlation, name = (column[order] for column in columns)
         names = _map_distinct(
-            lambda key: self._out.name(_VERSION_SUFFIX.sub("", self._strings.get(key, "call"))), name
+            lambda key: self._out.names[_VERSION_SUFFIX.sub("", self._strings.get(key, "call"))], name
         )
-        self._out.calls.extend(names, _map_distinct(self._thread, global_tid), start, end)
+        self._out.calls.add(name=names, thread=_map_distinct(self._thread, global_tid), start=start, end=end)
         return [global_tid >> _ID_BITS, correlation]
 
     def _read_work(self, kind: WorkKind, calls: list[Column]) -> None:
@@ -161,14 +170,20 @@ class _Export:
         process = global_pid >> _ID_BITS
         if len(processes := np.unique(calls[0])) == 1:
             process[global_pid == NONE] = processes[0]
-        names = _map_distinct(lambda key: self._out.name(self._work_name(kind, key)), name)
+        names = _map_distinct(lambda key: self._out.names[self._work_name(kind, key)], name)
         streams = _map_distinct(self._stream, process, device, stream)
-        launch = _find_launches(calls, [process, correlation])
-        self._out.work.extend(kind, names, streams, start, end, launch, correlation, NONE, NONE)
-        details = self._out.work_details
-        details["shape"].append(_map_distinct(self._shape, *dims))
-        details["graph_id"].append(np.where(node > 0, node >> 32, NONE))
-        details["node_id"].append(np.where(node > 0, node & 0xFFFF_FFFF, NONE))
+        self._out.work.add(
+            start=start,
+            end=end,
+            kind=kind,
+            name=names,
+            stream=streams,
+            launch=_find_launches(calls, [process, correlation]),
+            correlation=correlation,
+            shape=_map_distinct(self._shape, *dims),
+            graph_id=np.where(node > 0, node >> 32, NONE),
+            node_id=np.where(node > 0, node & 0xFFFF_FFFF, NONE),
+        )
 
     def _stream(self, process: int, device: int, number: int) -> int:
         stream = self._out.stream(process, device, f"stream {number}")

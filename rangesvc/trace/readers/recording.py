@@ -4,31 +4,31 @@ from __future__ import annotations
 
 from typing import Any
 
+from rangesvc._util import RECORDING_FORMAT
 from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, TraceError
-from rangesvc.trace.readers._builder import Builder, Memo, column
-from rangesvc.trace.readers._events import Event
+from rangesvc.trace.readers._builder import Builder
+from rangesvc.trace.readers._columns import Memo, column
+from rangesvc.trace.readers._format import Format, TraceFile
 from rangesvc.trace.readers._pairs import NESTED_PHASES, Pairs
-from rangesvc.trace.readers._times import NO_TIME, nanoseconds
-from rangesvc.trace.readers.json import JsonStream
+from rangesvc.trace.readers.json import NO_TIME, Event, nanoseconds
 
-_FORMAT = "rangesvc.recording"
 _VERSION = 1
 
 
-def header_of(first_events: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """None unless the events begin a recording."""
-    args = first_events[0].get("args") if first_events else None
-    return args if isinstance(args, dict) and args.get("format") == _FORMAT else None
+def _recognises(file: TraceFile) -> bool:
+    args = file.first_events[0].get("args") if file.first_events else None
+    return isinstance(args, dict) and args.get("format") == RECORDING_FORMAT
 
 
-def read(stream: JsonStream, header: dict[str, Any]) -> Timeline:
+def _read(file: TraceFile) -> Timeline:
+    stream, header = file.stream, file.first_events[0]["args"]
     if header.get("version") != _VERSION:
         raise TraceError(
             f"{stream.path}: a recording of version {header.get('version')!r}, "
             f"and this rangesvc reads version {_VERSION}: upgrade rangesvc"
         )
     reader = _Reader()
-    for batch in stream.batches(Event):
+    for batch in file.batches():
         events = list(filter(None, batch.events))
         reader.builder.skip("events with a field of the wrong type", len(batch.events) - len(events))
         reader.add([event for event in events if event.cat != "rangesvc.flow"])
@@ -36,6 +36,9 @@ def read(stream: JsonStream, header: dict[str, Any]) -> Timeline:
     timeline.skipped += stream.skipped
     timeline.rank = rank if isinstance(rank := header.get("rank"), int) else None
     return timeline
+
+
+FORMAT = Format(_recognises, _read)
 
 
 class _Reader:
@@ -79,7 +82,7 @@ class _Reader:
     def finish(self, path: str) -> Timeline:
         self._nested.finish(self._last_time)
         self._spans.finish(self._last_time)
-        return self.builder.timeline(path, "rangesvc")
+        return self.builder.timeline(path, "rangesvc", is_json=True)
 
 
 def _span_args(args: dict[str, Any]) -> dict[str, Any]:

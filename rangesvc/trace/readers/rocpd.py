@@ -4,28 +4,69 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from rangesvc.trace.model import NONE, WorkKind
-from rangesvc.trace.readers._assembly import Assembly
-from rangesvc.trace.readers._database import Database
-from rangesvc.trace.readers._rocprofv3 import Process, kernel_kind, stream_name
+from rangesvc.trace.model import NONE, Timeline, TraceError, WorkKind
+from rangesvc.trace.readers._builder import Builder
+from rangesvc.trace.readers._database import SQLITE_MAGIC, Database, open_database
+from rangesvc.trace.readers._format import Format, TraceFile
+from rangesvc.trace.readers._rocprofv3 import Process, files_under, is_results_file, kernel_kind, stream_name
+from rangesvc.trace.readers._tidy import tidy
+from rangesvc.trace.readers._unpack import first_bytes
 
-PRODUCER = "rocprofv3 (rocpd)"
+_ENDINGS = (".db", ".db.gz")
 
 
 class _Extdata(msgspec.Struct):
     message: str | None = None
 
 
-def recognises(database: Database) -> bool:
+def _read(file: TraceFile) -> Timeline:
+    out = Builder()
+    if file.database is None:
+        _add_folder(out, file.path)
+    elif _is_rocpd(file.database):
+        _add(out, file.database, file.path)
+    else:
+        raise TraceError(
+            f"{file.path}: this SQLite database is neither an Nsight Systems export nor from rocprofv3"
+        )
+    return tidy(out.timeline(file.path, "rocprofv3 (rocpd)"))
+
+
+#: It takes any folder or database that no earlier reader did, to say what is wrong with it.
+FORMAT = Format(
+    recognises=lambda file: file.is_folder or file.database is not None,
+    read=_read,
+    suffixes=(".db",),
+    is_part=lambda path: is_results_file(path) and path.lower().endswith(_ENDINGS),
+    repeats_parts=is_results_file,
+)
+
+
+def _add_folder(out: Builder, folder: Path) -> None:
+    found = False
+    for path in files_under(folder):
+        if path.name.endswith(_ENDINGS) and first_bytes(path).startswith(SQLITE_MAGIC):
+            with open_database(path) as database:
+                if _is_rocpd(database):
+                    _add(out, database, path)
+                    found = True
+    if not found:
+        raise TraceError(
+            f"{folder}: this folder has no rocprofv3 CSV files or databases; name the trace itself"
+        )
+
+
+def _is_rocpd(database: Database) -> bool:
     views = {"regions", "kernels", "memory_copies"} & database.tables
     return any(database.first_of(view, "stack_id") != "NULL" for view in views)
 
 
-def add(out: Assembly, database: Database, file: Hashable) -> None:
+def _add(out: Builder, database: Database, file: Hashable) -> None:
     """Launches are joined on `stack_id`: `corr_id` is the user's own external id."""
 
     @cache

@@ -13,9 +13,11 @@ from sys import intern
 from typing import NamedTuple
 
 from rangesvc.trace.model import NONE, Timeline, TraceError, WorkKind
-from rangesvc.trace.readers._assembly import Assembly
-from rangesvc.trace.readers._database import open_unpacked
-from rangesvc.trace.readers._rocprofv3 import Process, kernel_kind, stream_name
+from rangesvc.trace.readers._builder import Builder
+from rangesvc.trace.readers._format import Format, TraceFile
+from rangesvc.trace.readers._rocprofv3 import Process, files_under, is_results_file, kernel_kind, stream_name
+from rangesvc.trace.readers._tidy import tidy
+from rangesvc.trace.readers._unpack import open_unpacked
 
 _FILE_NAME = re.compile(r"(.*?)(?:kernel|memory_copy|regions|[a-z]+_api)_trace(.*?)\.csv(?:\.gz)?", re.I)
 _HEADER_BYTES = 4096
@@ -59,9 +61,46 @@ class _File:
         return min(starts, default=0), max(record.end for record in self.records)
 
 
-def is_csv(head: bytes) -> bool:
-    """Whether a file starts like one of ROCm's tables, be it a trace or not."""
-    return bool({"start_timestamp", "beginns", "totaldurationns", "node_id"} & set(_header(head)[0]))
+def _recognises(file: TraceFile) -> bool:
+    """A folder with traces in it, or a file that starts like one of ROCm's tables, be it a trace or not."""
+    if file.is_folder:
+        return bool(_traces_among(files_under(file.path)))
+    if file.head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
+        return False
+    return bool({"start_timestamp", "beginns", "totaldurationns", "node_id"} & set(_header(file.head)[0]))
+
+
+def _read(file: TraceFile) -> Timeline:
+    out = _read_folder(file.path) if file.is_folder else _read_file(file.path)
+    return tidy(out.timeline(file.path, "rocprofv3 (CSV)"))
+
+
+def _is_table(path: str) -> bool:
+    return path.lower().endswith((".csv", ".csv.gz"))
+
+
+def _is_trace(path: str) -> bool:
+    try:
+        return bool(_traces_among([Path(path)]))
+    except (OSError, EOFError):
+        return True  # reading it says what is wrong with it
+
+
+def _identity(path: str) -> object:
+    """Reading one table reads all those of its process."""
+    run = _run_of(Path(path))
+    return run if len(run) > 1 else None
+
+
+FORMAT = Format(
+    _recognises,
+    _read,
+    suffixes=(".csv",),
+    is_trace=_is_trace,
+    identity=_identity,
+    is_part=_is_table,
+    repeats_parts=is_results_file,
+)
 
 
 def _header(head: bytes) -> tuple[list[str], str]:
@@ -80,38 +119,38 @@ def _layout(path: Path) -> tuple[str | None, str]:
     return next((kind for kind in (_CALL, _KERNEL, _COPY) if kind in columns), None), delimiter
 
 
-def traces_among(paths: Iterable[Path]) -> list[Path]:
-    tables = (path for path in paths if path.name.lower().endswith((".csv", ".csv.gz")))
+def _traces_among(paths: Iterable[Path]) -> list[Path]:
+    tables = (path for path in paths if _is_table(path.name))
     return sorted(path for path in tables if path.is_file() and _layout(path)[0])
 
 
-def run_of(path: Path) -> tuple[object, ...]:
+def _run_of(path: Path) -> tuple[object, ...]:
     named = _FILE_NAME.fullmatch(path.name)
     return (path.parent, *(named.groups() if named else ()))
 
 
-def read_file(path: Path) -> Timeline:
+def _read_file(path: Path) -> Builder:
     if not _layout(path)[0]:
         raise TraceError(
             f"{path}: this table is not a rocprofv3 trace of kernels, copies, calls or markers; "
             "pass a *_trace.csv file or its folder, or rocprof's results.json"
         )
     named = _FILE_NAME.fullmatch(path.name)
-    beside = (other for other in path.parent.iterdir() if named and run_of(other) == run_of(path))
-    out = Assembly()
-    for run in _split_runs(_load_all({path, *traces_among(beside)}, out, first=path)):
+    beside = (other for other in path.parent.iterdir() if named and _run_of(other) == _run_of(path))
+    out = Builder()
+    for run in _split_runs(_load_all({path, *_traces_among(beside)}, out, first=path)):
         if any(file.path == path for file in run):
             _add_run(out, run)
         else:
             out.skipped["CSV files beside it whose times are those of another run"] += len(run)
-    return out.timeline(path, "rocprofv3 (CSV)")
+    return out
 
 
-def read_folder(folder: Path, paths: list[Path]) -> Timeline:
-    out = Assembly()
+def _read_folder(folder: Path) -> Builder:
+    out = Builder()
     groups: defaultdict[object, list[Path]] = defaultdict(list)
-    for path in paths:
-        groups[run_of(path)].append(path)
+    for path in _traces_among(files_under(folder)):
+        groups[_run_of(path)].append(path)
     for group in groups.values():
         runs = _split_runs(_load_all(group, out))
         out.skipped["CSV files not joined, because their times are those of another run"] += sum(
@@ -119,10 +158,10 @@ def read_folder(folder: Path, paths: list[Path]) -> Timeline:
         )
         for run in runs:
             _add_run(out, run)
-    return out.timeline(folder, "rocprofv3 (CSV)")
+    return out
 
 
-def _load_all(paths: Iterable[Path], out: Assembly, first: Path | None = None) -> list[_File]:
+def _load_all(paths: Iterable[Path], out: Builder, first: Path | None = None) -> list[_File]:
     """A table that is there both plain and gzipped is read once."""
     ordered = sorted(paths, key=lambda path: (path == first, path))
     return [_load(path, out) for path in {path.name.removesuffix(".gz"): path for path in ordered}.values()]
@@ -143,7 +182,7 @@ def _split_runs(files: list[_File]) -> list[list[_File]]:
     return runs
 
 
-def _load(path: Path, out: Assembly) -> _File:
+def _load(path: Path, out: Builder) -> _File:
     kind, delimiter = _layout(path)
     file = _File(path, kind or "")
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD_CHARS))
@@ -198,7 +237,7 @@ def _looks_rounded(records: list[_Record]) -> bool:
     return len(records) > 2 and all(time >= 10**_SPREADSHEET_DIGITS and time % 10 == 0 for time in times)
 
 
-def _add_run(out: Assembly, files: list[_File]) -> None:
+def _add_run(out: Builder, files: list[_File]) -> None:
     regions = [record for file in files if file.kind == _CALL for record in file.records]
     processes = {
         pid: Process(out, (files[0].path, pid)) for pid in {NONE, *(record.pid for record in regions)}

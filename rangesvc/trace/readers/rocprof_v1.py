@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections import defaultdict, deque
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rangesvc.trace.model import NONE, SliceKind, Timeline, WorkKind
-from rangesvc.trace.readers._assembly import Assembly
+from rangesvc.trace.readers._builder import Builder, Id
+from rangesvc.trace.readers._format import Format, TraceFile
 from rangesvc.trace.readers._rocprofv3 import kernel_kind
-from rangesvc.trace.readers._times import to_ns
-from rangesvc.trace.readers._vendor_json import Event, Id, events
-from rangesvc.trace.readers.json import JsonStream
+from rangesvc.trace.readers._tidy import tidy
+from rangesvc.trace.readers.json import SingleEvent, single_events, to_ns
 
 # rocprof gives each kind of record a process of a fixed number. GPUs follow these.
 _MARKERS, _COPIES, _HIP, _HSA, _KFD, _FIRST_GPU = "0", "1", "2", "3", "4", 6
@@ -33,8 +33,8 @@ class _Record(NamedTuple):
     fine: tuple[int, int] | None
 
 
-def recognises(first_events: list[dict[str, Any]]) -> bool:
-    for event in first_events:
+def _recognises(file: TraceFile) -> bool:
+    for event in file.first_events:
         args = event.get("args")
         if isinstance(args, dict):
             named = event.get("ph") == "M" and "sort_index" in event and args.get("name") in _PROCESS_NAMES
@@ -43,11 +43,11 @@ def recognises(first_events: list[dict[str, Any]]) -> bool:
     return False
 
 
-def read(stream: JsonStream) -> Timeline:
-    out = Assembly()
+def _read(file: TraceFile) -> Timeline:
+    out, stream = Builder(), file.stream
     records: list[_Record] = []
-    flows: defaultdict[object, dict[str, Event]] = defaultdict(dict)
-    for position, event in events(stream, out):
+    flows: defaultdict[object, dict[str, SingleEvent]] = defaultdict(dict)
+    for position, event in single_events(stream, out.skipped):
         start = to_ns(event.ts)
         if event.ph == "X" and start is None:
             out.skipped["events without a time"] += 1
@@ -59,17 +59,20 @@ def read(stream: JsonStream) -> Timeline:
         elif event.cat == "DataFlow" and start is not None:
             flows[event.id]["from" if event.ph == "s" else "to"] = event
     _Run(out, records).build([(flow["from"], flow["to"]) for flow in flows.values() if len(flow) == 2])
-    return out.timeline(stream.path, "rocprof v1", is_json=True)
+    return tidy(out.timeline(stream.path, "rocprof v1", is_json=True))
 
 
-def _fine_times(event: Event) -> tuple[int, int] | None:
+FORMAT = Format(_recognises, _read)
+
+
+def _fine_times(event: SingleEvent) -> tuple[int, int] | None:
     begin, end = str(event.arg("BeginNs")), str(event.arg("EndNs"))
     usable = all(text.isdecimal() and len(text) < 20 and int(text) < 1 << 62 for text in (begin, end))
     return (int(begin), int(end)) if usable else None
 
 
 class _Run:
-    def __init__(self, out: Assembly, records: list[_Record]) -> None:
+    def __init__(self, out: Builder, records: list[_Record]) -> None:
         self._out = out
         self._records = sorted(records, key=lambda record: (record.coarse[0], record.position))
         # `ts` is rounded down, so the least difference is the nearest to when the run began.
@@ -84,20 +87,20 @@ class _Run:
             (record.fine[0] - self._origin, record.fine[1] - self._origin) if record.fine else record.coarse
         )
 
-    def build(self, flows: list[tuple[Event, Event]]) -> None:
+    def build(self, flows: list[tuple[SingleEvent, SingleEvent]]) -> None:
         out, work = self._out, []
         for record in self._records:
             pid, (start, end) = str(record.pid), self._times(record)
             if pid in (_HIP, _HSA, _KFD):
-                row = out.calls.add(
-                    out.name(record.name), out.thread(self._host, str(record.tid)), start, end
+                row = out.calls.append(
+                    out.names[record.name], out.threads.number(self._host, str(record.tid)), start, end
                 )
                 self._calls[pid, str(record.tid)].append((record, row))
             elif pid != _MARKERS:
                 work.append(record)
             elif end - start not in (0, 1):  # a mark is given one nanosecond
                 out.add_slice(
-                    SliceKind.RANGE, record.name, out.thread(self._host, str(record.tid)), start, end
+                    SliceKind.RANGE, record.name, out.threads.number(self._host, str(record.tid)), start, end
                 )
         launches: defaultdict[tuple[str, str, int | None], deque[int]] = defaultdict(deque)
         for source, target in flows:
@@ -108,7 +111,7 @@ class _Run:
             if record.name not in _BARRIERS:
                 self._add_work(record, launch)
 
-    def _call_at(self, source: Event) -> int:
+    def _call_at(self, source: SingleEvent) -> int:
         """A flow starts at the end of its call, or inside it, where the next calls may start too."""
         calls, time = self._calls[str(source.pid), str(source.tid)], to_ns(source.ts) or 0
         index = bisect_right(calls, time, key=lambda call: call[0].coarse[0]) - 1
@@ -126,6 +129,6 @@ class _Run:
         elif pid == _COPIES or re.match(r"Copy(Host|Device)To", record.name):
             kind = WorkKind.COPY
         device = int(pid) - _FIRST_GPU if pid.isdecimal() and int(pid) >= _FIRST_GPU else None
-        stream = self._out.track(record.pid, record.tid, None, device)
-        name = self._out.name(record.name)
-        self._out.work.add(kind, name, stream, *self._times(record), launch, launch, NONE, record.position)
+        stream = self._out.streams.number(record.pid, record.tid, None, device)
+        name = self._out.names[record.name]
+        self._out.work.append(kind, name, stream, *self._times(record), launch, launch, NONE, record.position)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rangesvc.trace.attribution import Attribution
-from rangesvc.trace.model import NONE, Column, Timeline, WorkKind, gather, rows_by_value
+from rangesvc.trace.model import NONE, Column, Timeline, WorkKind, covered_until, gather, rows_by_value
 from rangesvc.trace.summary._rollup import Rollup
 
 _KEYS = ("compute_ns", "communication_ns", "exposed_communication_ns", "idle_ns")
@@ -85,7 +85,7 @@ def _split_one_gpu(
         return [compute, np.zeros_like(idle), np.zeros_like(idle), idle]
     times = np.stack([start[communicates], end[communicates]])
     # On a clock that stands still during compute, only the exposed part of an interval has any length.
-    exposed_times = times - _covered_until(start[computes], end[computes], times)
+    exposed_times = times - covered_until(start[computes], end[computes], times)
     communication, exposed = (rollup.union(path[communicates], *each) for each in (times, exposed_times))
     return [compute, communication, exposed, idle]
 
@@ -95,13 +95,3 @@ def _gaps_before(start: Column, end: Column) -> Column:
     gaps = np.zeros_like(start)
     gaps[1:] = np.maximum(start[1:] - np.maximum.accumulate(end)[:-1], 0)
     return gaps
-
-
-def _covered_until(start: Column, end: Column, times: Column) -> Column:
-    """How much the intervals, in order of their start, cover before each of the times."""
-    if not len(start):
-        return np.zeros_like(times)
-    last = np.maximum(np.searchsorted(start, times, side="right") - 1, 0)
-    reached = np.clip(times, start[0], np.maximum.accumulate(end)[last])
-    covered: Column = reached - start[0] - np.cumsum(_gaps_before(start, end))[last]
-    return covered

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rangesvc.trace.model import Column, PathTree, rows_by_value, sum_by_group
+from rangesvc.trace.model import Column, PathTree, merge_intervals, rows_by_value, sum_by_group
 
 _NO_ROWS = np.zeros(0, dtype=np.int64)
 
@@ -62,7 +62,9 @@ class Rollup:
             rows = own_rows.get(depth, _NO_ROWS)
             if len(rows) or len(np.unique(group_path)) < len(group_path):
                 group_path, group = np.unique(np.append(group_path[group], path[rows]), return_inverse=True)
-                group, starts, ends = _join(group, np.append(starts, start[rows]), np.append(ends, end[rows]))
+                group, starts, ends = merge_intervals(
+                    group, np.append(starts, start[rows]), np.append(ends, end[rows])
+                )
                 group_ns = sum_by_group(group, ends - starts, len(group_path))
             covered[group_path] = group_ns
             group_path = self._parent[group_path]
@@ -72,12 +74,3 @@ class Rollup:
 def _add_alike(key: Column, values: list[Column]) -> list[Column]:
     keys, group = np.unique(key, return_inverse=True)
     return [keys, *(sum_by_group(group, column, len(keys)) for column in values)]
-
-
-def _join(group: Column, start: Column, end: Column) -> tuple[Column, Column, Column]:
-    """Replace the intervals that overlap within a group by one."""
-    # With starts and ends sorted apart, there is a gap wherever the next start lies past this end.
-    start, end, group = start[np.lexsort((start, group))], end[np.lexsort((end, group))], np.sort(group)
-    gap = (group[1:] != group[:-1]) | (start[1:] > end[:-1])
-    first, last = np.append(True, gap), np.append(gap, True)
-    return group[first], start[first], end[last]

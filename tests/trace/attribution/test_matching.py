@@ -11,6 +11,7 @@ from rangesvc.trace.attribution._attribute import attribute
 from rangesvc.trace.attribution.replays._graph_labels import Graph, GraphLabels, Node
 from rangesvc.trace.attribution.replays._kernel_names import full_name, function_name
 from rangesvc.trace.attribution.replays._outcomes import MATCHES
+from rangesvc.trace.model import CallKind
 from rangesvc.trace.model._timeline import Calls, Label, Slices, Stream, Thread, Timeline, Work, WorkKind
 from rangesvc.trace.summary._summarise import build_summary
 from tests.trace.summaries import adds_up, by_path, merge
@@ -34,7 +35,9 @@ def traced(*replays):
         if replay.marker:
             marker = names.setdefault(f"rangesvc.replay:{replay.marker}", len(names))
             slices.append({"name": marker, "thread": 0, "start": time + 1, "end": time + 8})
-        calls.append({"name": 1, "thread": 0, "start": time + 2, "end": time + 3})
+        calls.append(
+            {"kind": CallKind.LAUNCH_GRAPH, "name": 1, "thread": 0, "start": time + 2, "end": time + 3}
+        )
         for at, name in enumerate(replay.names):
             start = time + 10 * (at + 1)
             row = {"kind": KINDS.get(name, 0), "name": names.setdefault(name, len(names)), "launch": launch}

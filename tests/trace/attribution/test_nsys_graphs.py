@@ -2,6 +2,7 @@
 
 import pytest
 
+from rangesvc.trace.attribution import attribute
 from rangesvc.trace.attribution.sources._load import load_labels
 from rangesvc.trace.readers import read
 from tests.trace.vendor_traces import work_paths, write_tables
@@ -51,7 +52,8 @@ def export(path, owners, *, capture_calls=True):
 def test_clone_chains_lead_to_the_ranges_of_the_same_process(tmp_path, capture_calls):
     timeline = read(export(tmp_path, {ONE: "ab", TWO: "cd"}, capture_calls=capture_calls))
     assert work_paths(timeline) == ["decode/a", "decode/b", "decode", "decode/c", "decode/d", "decode"]
-    assert timeline.labels[timeline.work.label[0]].args == {"captured_in": ["warm-up"]}
+    found = attribute(timeline)
+    assert found.labels[found.work_label[0]].args == {"captured_in": ["warm-up"]}
     assert timeline.shapes == [((8, 1, 1), (32, 1, 1))]
 
 

@@ -10,8 +10,9 @@ from msgspec import Raw
 
 import rangesvc.trace
 from rangesvc.trace.model._timeline import NONE, SliceKind, TraceError
-from rangesvc.trace.readers import read, read_json
-from rangesvc.trace.readers._times import NO_TIME, nanoseconds
+from rangesvc.trace.readers import read
+from rangesvc.trace.readers._registry import read_json
+from rangesvc.trace.readers.json import NO_TIME, nanoseconds
 from rangesvc.trace.readers.json._stream import JsonStream
 
 HEADER = {"ph": "M", "name": "rangesvc", "args": {"format": "rangesvc.recording", "version": 1, "rank": 2}}

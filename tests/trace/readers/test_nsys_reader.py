@@ -6,7 +6,7 @@ import pytest
 
 from rangesvc.trace.attribution._attribute import attribute
 from rangesvc.trace.model._timeline import NONE, SliceKind, TraceError, WorkKind
-from rangesvc.trace.readers._other import read_non_json
+from rangesvc.trace.readers import read
 from tests.trace.vendor_traces import work_paths, write_tables
 from tests.witnesses import nsight
 
@@ -52,7 +52,7 @@ def export(tmp_path):
 
 
 def test_work_goes_to_the_ranges_of_its_own_process(export):
-    timeline = read_non_json(export)
+    timeline = read(export)
     assert work_paths(timeline) == ["step/FSDP::gather", "other rank", "", "step"]
     assert work_paths(timeline, ops=True)[0] == "step/FSDP::gather/aten::mm"
     assert timeline.work.kind[-1] == WorkKind.GRAPH
@@ -64,9 +64,9 @@ def test_a_database_with_a_live_log_is_read_whole_and_left_alone(export):
     with closing(sqlite3.connect(export)) as writer:
         writer.executescript("PRAGMA journal_mode=WAL; DELETE FROM CUPTI_ACTIVITY_KIND_GRAPH_TRACE")
         before = {path: path.stat().st_mtime_ns for path in export.parent.iterdir()}
-        assert len(read_non_json(export).work) == 3
+        assert len(read(export).work) == 3
         assert {path: path.stat().st_mtime_ns for path in export.parent.iterdir()} == before
-    read_non_json(export)
+    read(export)
     assert list(export.parent.iterdir()) == [export]
 
 
@@ -75,17 +75,17 @@ def test_a_database_that_is_cut_short_is_refused(export, pack):
     whole = pack(export.read_bytes())
     export.write_bytes(whole[: len(whole) - len(whole) // 4])
     with pytest.raises(TraceError, match="sqlite: "):
-        read_non_json(export)
+        read(export)
 
 
 def test_another_database_is_refused(tmp_path):
     with pytest.raises(TraceError, match="neither"):
-        read_non_json(write_tables(tmp_path / "shop.db", regions=("name", [("north",)])))
+        read(write_tables(tmp_path / "shop.db", regions=("name", [("north",)])))
 
 
 def test_a_real_report_and_its_export_give_the_ranges(nsys, run_python, tmp_path, monkeypatch):
     run_python(PROGRAM, prefix=nsight.command(nsys, env={"PYTHONPATH": nsight.__file__.split("/tests/")[0]}))
-    timeline = read_non_json(tmp_path / "report.sqlite")
+    timeline = read(tmp_path / "report.sqlite")
     slices = timeline.slices
     row = {timeline.names[name]: index for index, name in enumerate(slices.name)}
     assert slices.step[attribute(timeline).steps].tolist() == [0, 1]
@@ -95,16 +95,16 @@ def test_a_real_report_and_its_export_give_the_ranges(nsys, run_python, tmp_path
     assert slices.end[row["elsewhere"]] < slices.start[row["unclosed"]] < slices.start[row["last"]]
 
     monkeypatch.setenv("PATH", str(nsys.parent))
-    assert read_non_json(tmp_path / "report.nsys-rep").slices.start.tolist() == slices.start.tolist()
+    assert read(tmp_path / "report.nsys-rep").slices.start.tolist() == slices.start.tolist()
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(TraceError, match="nsys export"):
-        read_non_json(tmp_path / "report.nsys-rep")
+        read(tmp_path / "report.nsys-rep")
 
 
 def test_the_samples_have_the_launches_that_they_are_known_to(shared_traces):
-    work = read_non_json(shared_traces / "nsys/h100_2gpu_nvtx.sqlite.gz").work
+    work = read(shared_traces / "nsys/h100_2gpu_nvtx.sqlite.gz").work
     launches = work.launch[work.kind == WorkKind.KERNEL]
     assert (len(launches), (launches == NONE).sum()) == (3442, 1810)
-    timeline = read_non_json(shared_traces / "nsys/graph_launch_2025_5.sqlite.gz")
+    timeline = read(shared_traces / "nsys/graph_launch_2025_5.sqlite.gz")
     replays = timeline.work.launch[timeline.work.kind == WorkKind.GRAPH]
     assert {timeline.names[name] for name in timeline.calls.name[replays]} == {"cudaGraphLaunch"}

@@ -1,4 +1,8 @@
-"""rangesvc.trace.attribution.replays."""
+"""Labels the work of CUDA and HIP graph replays, which has one launch call for many kernels.
+
+`match_replays` matches each replay's events to the nodes in `GraphLabels`, by id or by order. `MATCHES` and
+`UNMATCHED` say how an event came by its label, or why it has none.
+"""
 
 from rangesvc.trace.attribution.replays._graph_labels import Graph, GraphLabels, Node
 from rangesvc.trace.attribution.replays._label_all import is_marker, match_replays

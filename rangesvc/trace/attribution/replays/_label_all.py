@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -11,15 +10,13 @@ from itertools import chain, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from rangesvc._util import REPLAY_PREFIX
 from rangesvc.trace.attribution.replays._graph_fit import Signature
 from rangesvc.trace.attribution.replays._graph_labels import GraphLabels
 from rangesvc.trace.attribution.replays._kernel_names import full_name, function_name
 from rangesvc.trace.attribution.replays._label_one import Matcher, Outcome, refusal
 from rangesvc.trace.attribution.replays._outcomes import Match, Unmatched
-from rangesvc.trace.model import NONE, Column, Label, Timeline, WorkKind, rows_by_value
-
-_MARKER = "rangesvc.replay:"
-_GRAPH_LAUNCH = re.compile(r"(cuda|cu|hip)GraphLaunch(_\w+)?")
+from rangesvc.trace.model import NONE, CallKind, Column, Label, Timeline, WorkKind, rows_by_value
 
 
 @dataclass
@@ -35,14 +32,15 @@ class Matching:
 
 def is_marker(timeline: Timeline) -> NDArray[np.bool_]:
     """Whether each slice is there only to name a replay's graph."""
-    return np.array([name.startswith(_MARKER) for name in timeline.names], dtype=bool)[timeline.slices.name]
+    return np.array([name.startswith(REPLAY_PREFIX) for name in timeline.names], dtype=bool)[
+        timeline.slices.name
+    ]
 
 
 def match_replays(timeline: Timeline, graphs: GraphLabels | None) -> Matching:
     work = timeline.work
-    launches = np.array([bool(_GRAPH_LAUNCH.fullmatch(name)) for name in timeline.names], dtype=bool)
     in_graph = (work.node_id != NONE) | (work.kind == WorkKind.GRAPH)
-    is_replayed = np.append(launches[timeline.calls.name], False)[work.launch] | in_graph
+    is_replayed = np.append(timeline.calls.are(CallKind.LAUNCH_GRAPH), False)[work.launch] | in_graph
     label = np.where(is_replayed & (work.launch == NONE), NONE, work.label)
     is_replayed &= work.launch != NONE
     match = np.where(is_replayed & (label != NONE), Match.NODE_ID, Match.LAUNCH)
@@ -117,7 +115,7 @@ class _Replays:
     """The events of all replays. An index here is a position in `rows`."""
 
     def __init__(self, timeline: Timeline, rows: Column, graphs: GraphLabels, labels: list[Label]) -> None:
-        spell = cache(function_name if timeline.producer == "Nsight Systems" else full_name)
+        spell = cache(function_name if timeline.respells_kernels else full_name)
         signatures, self._signature = _signatures(timeline, rows, spell)
         self._matcher = Matcher(graphs, signatures, spell, labels)
         self._timeline, self._rows = timeline, rows
@@ -153,7 +151,7 @@ class _Replays:
             if earlier is not here:
                 outcomes[here] = outcomes[earlier]
                 continue
-            graph = None if marker == NONE else self._timeline.names[marker].removeprefix(_MARKER)
+            graph = None if marker == NONE else self._timeline.names[marker].removeprefix(REPLAY_PREFIX)
             if found := solver(graph, *facts[here].T.tolist()):
                 outcomes[here] = np.fromiter(chain.from_iterable(found), np.int64).reshape(len(found), -1)
         self._outcomes[index] = outcomes

@@ -9,10 +9,11 @@ from typing import Any
 
 import msgspec
 
+from rangesvc._util import GRAPHS_FORMAT
 from rangesvc.trace.attribution.replays import Graph, GraphLabels
 from rangesvc.trace.model import TraceError
 
-_FORMAT, _VERSION = "rangesvc.graphs", 1
+_VERSION = 1
 
 
 class _File(msgspec.Struct):
@@ -21,9 +22,9 @@ class _File(msgspec.Struct):
 
 
 def convert(document: Mapping[str, Any], name: str) -> GraphLabels:
-    if document.get("format") != _FORMAT:
+    if document.get("format") != GRAPHS_FORMAT:
         raise TraceError(
-            f"{name}: not a graphs file: its format is {document.get('format')!r}, not {_FORMAT!r}"
+            f"{name}: not a graphs file: its format is {document.get('format')!r}, not {GRAPHS_FORMAT!r}"
         )
     if document.get("version") != _VERSION:
         raise TraceError(

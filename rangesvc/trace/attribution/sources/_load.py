@@ -11,12 +11,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from rangesvc._util import GRAPHS_FORMAT
 from rangesvc.trace.attribution.replays import GraphLabels
 from rangesvc.trace.attribution.sources import _graphs_file, _torch_labels
 from rangesvc.trace.attribution.sources._traced_graphs import infer_graphs
 from rangesvc.trace.model import TraceError
-from rangesvc.trace.readers import read, read_loaded
-from rangesvc.trace.readers._other import first_bytes
+from rangesvc.trace.readers import first_bytes, read, read_loaded
 from rangesvc.trace.readers.json import pieces
 
 LabelSource = str | os.PathLike[str] | Mapping[Any, Any] | list[Any]
@@ -27,7 +27,8 @@ MAX_LABEL_BYTES = 1 << 30
 _LOADED = "annotations"
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\(d|\}q|ccollections\n")
 _LABELS_IN_JSON = re.compile(
-    rb'\s*\{\s*(\}|"([0-9]+|format)")|.*("rangesvc\.graphs"\s*[,}]|"graphs"\s*:)', re.DOTALL
+    rb'\s*\{\s*(\}|"([0-9]+|format)")|.*("%b"\s*[,}]|"graphs"\s*:)' % re.escape(GRAPHS_FORMAT).encode(),
+    re.DOTALL,
 )
 
 

@@ -11,20 +11,34 @@ from functools import cache
 
 import numpy as np
 
-from rangesvc.trace.attribution._attribute import Attribution, attribute
-from rangesvc.trace.attribution.replays import Graph, GraphLabels, Node
-from rangesvc.trace.attribution.sources._captures import (
+from rangesvc.trace.attribution import (
+    Attribution,
     Capture,
-    calls_named,
+    attribute,
     find_captures,
     label_of,
     processes,
     split_context,
 )
-from rangesvc.trace.model import NONE, Column, Label, Timeline, TraceError, WorkKind, covers, rows_by_value
+from rangesvc.trace.attribution.replays import Graph, GraphLabels, Node
+from rangesvc.trace.model import (
+    NONE,
+    CallKind,
+    Column,
+    Label,
+    Timeline,
+    TraceError,
+    WorkKind,
+    covers,
+    rows_by_value,
+)
 
-_KERNEL_LAUNCH = r"(Ext|Hcc)?(Module)?Launch(Cooperative)?Kernel|LaunchByPtr"
-_NODE_CALLS = {"kernel": _KERNEL_LAUNCH, "memcpy": "(Drv)?Memcpy", "memset": "Memset", "graph": "GraphLaunch"}
+_NODE_CALLS = {
+    "kernel": [CallKind.LAUNCH_KERNEL],
+    "memcpy": [CallKind.ASYNC_COPY, CallKind.BLOCKING_COPY, CallKind.BLOCKING_COPY_TO_HOST],
+    "memset": [CallKind.MEMSET],
+    "graph": [CallKind.LAUNCH_GRAPH],
+}
 _NODE_TYPES = {WorkKind.KERNEL: "kernel", WorkKind.COPY: "memcpy", WorkKind.MEMSET: "memset"}
 
 
@@ -88,18 +102,22 @@ class _Captured:
         self._captures = captures
         self._process = processes(timeline)
         self._types = {
-            row: kind
-            for kind, pattern in (_NODE_CALLS if captures else {}).items()
-            for row in _without_work(timeline, np.flatnonzero(calls_named(timeline, pattern))).tolist()
+            row: node_type
+            for node_type, kinds in (_NODE_CALLS if captures else {}).items()
+            for row in _without_work(timeline, np.flatnonzero(timeline.calls.are(*kinds))).tolist()
         }
-        waits = np.flatnonzero(calls_named(timeline, "StreamWaitEvent"))
+        waits = np.flatnonzero(timeline.calls.are(CallKind.WAIT_FOR_EVENT))
         rows = np.append(np.array(list(self._types), dtype=np.int64), waits)
         self._rows = rows[np.argsort(timeline.calls.start[rows], kind="stable")]
         self._starts = timeline.calls.start[self._rows]
 
     def graph(self, capture: Capture) -> Graph:
         found, timeline = self._found, self._found.timeline
-        split = cache(lambda context: split_context(found, context, capture.start, capture.end))
+        split = cache(
+            lambda context: split_context(
+                timeline, found.contexts.slices(context), capture.start, capture.end
+            )
+        )
         graph = Graph(id="", nodes=[])
         # Another stream joins a capture only by waiting for an event. After that, a launch may be on either.
         may_fork = False
@@ -138,11 +156,11 @@ class _Eager:
         timeline = found.timeline
         calls, work = timeline.calls, timeline.work
         self._found = found
-        replays = np.flatnonzero(calls_named(timeline, "GraphLaunch"))
+        replays = np.flatnonzero(calls.are(CallKind.LAUNCH_GRAPH))
         ran = np.flatnonzero(
             (work.launch != NONE) & ~np.isin(work.launch, replays) & (work.kind != WorkKind.GRAPH)
         )
-        lost = _without_work(timeline, np.flatnonzero(calls_named(timeline, _KERNEL_LAUNCH)))
+        lost = _without_work(timeline, np.flatnonzero(calls.are(CallKind.LAUNCH_KERNEL)))
         call, row = np.append(work.launch[ran], lost), np.append(ran, np.full(len(lost), NONE))
         order = np.lexsort((np.append(work.start[ran], calls.start[lost]), calls.start[call]))
         self._call, self._work = call[order], row[order]

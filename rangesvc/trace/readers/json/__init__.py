@@ -1,6 +1,27 @@
-"""rangesvc.trace.readers.json."""
+"""Reads Chrome trace JSON of any size, gzipped or damaged, and knows no producer.
 
+A `JsonStream` gives batches of `Event`s, whose times and args `nanoseconds` and `ArgsDecoder` decode by the
+column. `single_events` gives them one at a time. `pieces` is a file's text, a piece at a time.
+"""
+
+from rangesvc.trace.readers.json._events import ANY_ARGS, ArgsDecoder, Event
+from rangesvc.trace.readers.json._single_events import SingleEvent, single_events
 from rangesvc.trace.readers.json._source import MAX_FILE_BYTES, Progress, pieces
 from rangesvc.trace.readers.json._stream import Batch, JsonStream
+from rangesvc.trace.readers.json._times import NO_TIME, nanoseconds, to_ns
 
-__all__ = ["MAX_FILE_BYTES", "Batch", "JsonStream", "Progress", "pieces"]
+__all__ = [
+    "ANY_ARGS",
+    "MAX_FILE_BYTES",
+    "NO_TIME",
+    "ArgsDecoder",
+    "Batch",
+    "Event",
+    "JsonStream",
+    "Progress",
+    "SingleEvent",
+    "nanoseconds",
+    "pieces",
+    "single_events",
+    "to_ns",
+]

@@ -1,0 +1,70 @@
+"""What a reader declares, and what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from rangesvc.trace.model import Timeline
+from rangesvc.trace.readers._database import SQLITE_MAGIC, Database, open_database
+from rangesvc.trace.readers._unpack import first_bytes
+from rangesvc.trace.readers.json import Batch, Event, JsonStream
+
+
+@dataclass(frozen=True)
+class Format:
+    """Each producer's file declares one, as `FORMAT`."""
+
+    #: Goes by content, never by name.
+    recognises: Callable[[TraceFile], bool]
+    read: Callable[[TraceFile], Timeline]
+    #: In lower case, without `.gz`. They pick a folder's files. Of twins, the earlier suffix is read.
+    suffixes: tuple[str, ...] = (".json",)
+    #: Whether a file in a folder, with one of the suffixes, is a trace.
+    is_trace: Callable[[str], bool] = lambda path: True
+    #: What is equal for files that give the same events. By default, that is a file and its gzipped twin.
+    identity: Callable[[str], Hashable | None] = lambda path: None
+    #: Whether a file is one of several that make a trace. `read` is then given their folder.
+    is_part: Callable[[str], bool] = lambda path: False
+    #: Whether a file beside those parts only repeats them.
+    repeats_parts: Callable[[str], bool] = lambda path: False
+
+
+class TraceFile(ExitStack):
+    """A file or folder to be read. Each view of it is made once, for all the readers that ask."""
+
+    def __init__(self, stream: JsonStream, on_disk: bool = True) -> None:
+        super().__init__()
+        self.stream = stream
+        #: As the user spelled it, for `Timeline.path` and messages.
+        self.name = stream.path
+        self.path = Path(stream.path)
+        self.is_folder = on_disk and self.path.is_dir()
+        #: The first 4 KiB, decompressed.
+        self.head = first_bytes(self.path) if on_disk else b""
+        self._batches = stream.batches(Event)
+
+    @cached_property
+    def database(self) -> Database | None:
+        return self.enter_context(open_database(self.path)) if self.head.startswith(SQLITE_MAGIC) else None
+
+    @cached_property
+    def first_batch(self) -> Batch | None:
+        """Like the views below, this raises `TraceError` if the file is not Chrome trace JSON."""
+        return next(self._batches, None)
+
+    def batches(self) -> Iterator[Batch]:
+        """All of the file's `Event`s, once."""
+        return chain([self.first_batch] if self.first_batch else [], self._batches)
+
+    @cached_property
+    def first_events(self) -> list[dict[str, Any]]:
+        """The first batch, fully decoded, less what annotating added."""
+        batch = next(self.stream.batches(dict), None)
+        events = batch.events if batch else []
+        return [event for event in events if event is not None and event.get("cat") != "rangesvc"]

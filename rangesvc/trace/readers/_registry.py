@@ -1,0 +1,112 @@
+"""The list of readers, and the choice among them by a file's content or its name."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+from collections.abc import Iterable
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from rangesvc.trace.model import Timeline, TraceError
+from rangesvc.trace.readers._format import Format, TraceFile
+from rangesvc.trace.readers._unpack import READ_ERRORS, first_bytes
+from rangesvc.trace.readers.json import JsonStream, Progress
+
+#: Files of this folder, each with a `FORMAT`. The first that recognises a trace reads it.
+READERS = [
+    "nsys",
+    "rocprof_csv",
+    "rocpd",
+    # Readers of Chrome trace JSON come last, since looking at its events refuses any other file.
+    "kineto",
+    "recording",
+    "rocprof_v1",
+    "ascend",
+    "chrome",
+]
+
+
+@cache
+def formats() -> list[Format]:
+    return [import_module(f"{__package__}.{name}").FORMAT for name in READERS]
+
+
+def read(path: str | os.PathLike[str], progress: Progress | None = None) -> Timeline:
+    """Raises `TraceError` if the file is no trace. Calls `progress(done_bytes, total_bytes)` as it goes."""
+    try:
+        timeline = _read(TraceFile(JsonStream(path, progress)))
+    except READ_ERRORS as error:
+        name = getattr(error, "filename", None) or Path(path)
+        raise TraceError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
+    if progress is not None and not timeline.is_json:
+        size = os.path.getsize(path)
+        progress(size, size)
+    return timeline
+
+
+def read_loaded(trace: object, name: str) -> Timeline:
+    """Read what `json.load` made of a Chrome trace. `name` stands for it in messages."""
+    if not isinstance(trace, dict | list):
+        raise TraceError(f"{name}: expected a loaded trace, a dict or a list, not {type(trace).__name__}")
+    try:
+        text = json.dumps(trace, default=str, skipkeys=True)
+    except (ValueError, RecursionError) as error:
+        raise TraceError(f"{name}: not a trace: {error}") from None
+    return read_json(JsonStream.of_bytes(text.encode(), name))
+
+
+def read_json(stream: JsonStream) -> Timeline:
+    return _read(TraceFile(stream, on_disk=False))
+
+
+def _read(file: TraceFile) -> Timeline:
+    with file:
+        return next(each for each in formats() if each.recognises(file)).read(file)
+
+
+def _split(path: str) -> tuple[str, str, Format | None]:
+    """A path's stem, its suffix without `.gz`, and the first format that has that suffix."""
+    plain = path[: -len(".gz")] if path.lower().endswith(".gz") else path
+    for each in formats():
+        for suffix in each.suffixes:
+            if plain.lower().endswith(suffix):
+                return plain[: -len(suffix)], suffix, each
+    return plain, "", None
+
+
+def stem(path: str) -> str:
+    """The path without `.gz` and any reader's suffix."""
+    return _split(path)[0]
+
+
+def may_be_trace(path: str) -> bool:
+    """Whether a file that was found in a folder is worth reading."""
+    name, _, known = _split(path)
+    if known:
+        return known.is_trace(path)
+    return name != path and first_bytes(Path(path)).removeprefix(codecs.BOM_UTF8).lstrip().startswith(
+        (b"{", b"[")
+    )
+
+
+def duplicates(paths: Iterable[str]) -> set[str]:
+    """The files whose events another of them gives too."""
+    twins: dict[object, list[tuple[int, bool, int, str]]] = {}
+    for position, path in enumerate(paths):
+        whole = os.path.abspath(path)
+        name, suffix, known = _split(whole)
+        identity = (known and known.identity(whole)) or (name, suffix)
+        preference = known.suffixes.index(suffix) if known else 0
+        twins.setdefault(identity, []).append((preference, path.endswith(".gz"), position, path))
+    return {path for group in twins.values() for *_, path in group if path != min(group)[-1]}
+
+
+def split_parts(paths: list[str]) -> tuple[list[str], list[str]]:
+    """Of a folder's traces, those that together make one, and those that stand alone."""
+    for each in formats():
+        if parts := [path for path in paths if each.is_part(path)]:
+            return parts, [path for path in paths if not (each.is_part(path) or each.repeats_parts(path))]
+    return [], paths

@@ -1,0 +1,39 @@
+"""What all readers share: growing columns, and the kinds of calls."""
+
+import pytest
+
+from rangesvc.trace.model import NONE, CallKind, Calls
+from rangesvc.trace.readers._call_kinds import call_kind
+from rangesvc.trace.readers._columns import Columns
+
+CALLS = {
+    CallKind.LAUNCH_KERNEL: "cudaLaunchKernelExC cuLaunchKernel hipExtModuleLaunchKernel hipLaunchByPtr",
+    CallKind.LAUNCH_GRAPH: "cudaGraphLaunch_v10000 cuGraphLaunch hipGraphLaunch",
+    CallKind.MEMSET: "cudaMemsetAsync cuMemsetD8",
+    CallKind.ASYNC_COPY: "cudaMemcpyAsync cuMemcpyDtoHAsync_v2",
+    CallKind.BLOCKING_COPY: "cudaMemcpy hipMemcpyWithStream hipDrvMemcpy3D",
+    CallKind.BLOCKING_COPY_TO_HOST: "cuMemcpyDtoH_v2 hipMemcpyDtoH",
+    CallKind.SYNCHRONISE: "cudaDeviceSynchronize hipEventSynchronize",
+    CallKind.WAIT_FOR_EVENT: "cudaStreamWaitEvent",
+    CallKind.ALLOCATE: "cudaMalloc cudaHostAlloc cuMemCreate hipExtMallocWithFlags",
+    CallKind.FREE: "cudaFreeHost cuMemFree_v2 hipHostFree",
+    CallKind.BEGIN_CAPTURE: "cudaStreamBeginCapture",
+    CallKind.END_CAPTURE: "hipStreamEndCapture",
+    CallKind.COPY_GRAPH: "cudaGraphInstantiateWithFlags cuGraphClone",
+    CallKind.OTHER: "cudaMallocAsync cudaCreateTextureObject cudaGraphAddKernelNode launch",
+}
+
+
+@pytest.mark.parametrize("kind", CallKind)
+def test_each_vendor_s_name_for_a_call_gives_its_kind(kind):
+    assert {call_kind(name) for name in CALLS[kind].split()} == {kind}
+
+
+def test_rows_keep_their_order_whether_added_singly_or_by_the_column():
+    columns, many = Columns("start end", kernel=NONE), 50_000
+    assert [columns.append(row, row + 1) for row in range(many)] == list(range(many))
+    columns.add(start=[many], end=many + 1, kernel=3)
+    assert columns.append(many + 1, many + 2) == many + 1
+    calls = columns.table(Calls)
+    assert calls.start.tolist() == (calls.end - 1).tolist() == list(range(many + 2))
+    assert calls.kernel[-3:].tolist() == [NONE, 3, NONE]
