@@ -1,4 +1,4 @@
-"""What both halves need: ranks, files, import hooks, warnings, and the names of formats."""
+"""What both halves need: ranks, files, gzip, import hooks, warnings, and the names of formats."""
 
 from rangesvc._util.imports import is_installed, when_imported
 from rangesvc._util.ranks import current_rank, fill_path
@@ -7,15 +7,18 @@ from rangesvc._util.warnings import from_signal_handler, warn_once
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from rangesvc._util.files import AtomicFile, claim, with_suffix
+    from rangesvc._util.inflating import unpacked
 else:
 
     def __getattr__(name: str) -> object:
         """Most programs write no file, and every module adds to the time of `import rangesvc`."""
-        if name not in ("AtomicFile", "claim", "with_suffix"):
+        if name in ("AtomicFile", "claim", "with_suffix"):
+            from rangesvc._util import files as home
+        elif name == "unpacked":
+            from rangesvc._util import inflating as home
+        else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from rangesvc._util import files
-
-        return getattr(files, name)
+        return getattr(home, name)
 
 
 RECORDING_FORMAT = "rangesvc.recording"
@@ -41,6 +44,7 @@ __all__ = [
     "fill_path",
     "from_signal_handler",
     "is_installed",
+    "unpacked",
     "warn_once",
     "when_imported",
     "with_suffix",

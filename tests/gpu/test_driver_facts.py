@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from rangesvc import annotate
-from rangesvc.cli._self_test import EXPECTED, check, forked_step
+from rangesvc.cli.doctor._self_test import EXPECTED, check, forked_step
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def program(run_python):
 def test_a_forked_capture_is_labelled_though_no_range_came_before_it(program, tmp_path, vendor, first):
     code = """
         from unittest import mock
-        from rangesvc.cli._self_test import forked_step
+        from rangesvc.cli.doctor._self_test import forked_step
 
         x = mock.MagicMock()
         for op, tensor in {"sin": x[0], "cos": x[0], "exp": x[0], "tanh": x}.items():

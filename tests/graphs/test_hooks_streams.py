@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rangesvc.cli._self_test import EXPECTED, check
+from rangesvc.cli.doctor._self_test import EXPECTED, check
 from tests.graphs import standin
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -9,12 +9,15 @@ from glob import glob
 from io import BytesIO
 from pathlib import Path
 
+from rangesvc._util import unpacked
 from rangesvc.causal.profiles._coz_reader import HEAD_BYTES, decode, is_coz, read_coz
 from rangesvc.causal.profiles._rocprof_reader import is_rocprof, read_rocprof
 from rangesvc.causal.profiles._trials import NotAProfileError, Profile, ProfileError, Trial
-from rangesvc.trace.readers.json import pieces
 
 _SUFFIXES = (".coz", ".json", ".coz.gz", ".json.gz")
+_PIECE_BYTES = 1 << 20
+#: A profile is read whole.
+_MAX_BYTES = 2 << 30
 
 
 def read_profiles(
@@ -45,6 +48,20 @@ def read_profiles(
     return trials
 
 
+def read_own_profile(output: Path) -> list[Trial]:
+    """The trials so far in the file that a run adds to, which must be plain .coz text or not exist."""
+    try:
+        with output.open("rb") as file:
+            head = file.read(HEAD_BYTES)
+            if not is_coz(decode(head)):
+                raise ProfileError(f"{output}: not a .coz file, so nothing is added; name another with -o")
+            return read_coz(decode(head + file.read()), str(output)).trials
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise ProfileError(f"{output}: {error.strerror}") from None
+
+
 def _durations(profile: Profile) -> set[tuple[float, int]]:
     return {(trial.speedup, trial.duration_ns) for trial in profile.trials}
 
@@ -68,7 +85,8 @@ def _read_found(place: Path, found: Iterable[Path], recursive: bool) -> dict[Pat
 def _read_file(path: Path) -> Profile:
     skipped: Counter[str] = Counter()
     with path.open("rb") as file:
-        content = pieces(file if file.seekable() else BytesIO(file.read()), str(path), skipped, None)
+        seekable = file if file.seekable() else BytesIO(file.read())
+        content = unpacked(seekable, str(path), skipped, _PIECE_BYTES, ProfileError)
         head = b""
         for piece in content:  # a huge trace in the same folder is read no further than this
             head += piece
@@ -80,7 +98,13 @@ def _read_file(path: Path) -> Profile:
                 f"{path}: not a causal profile: neither tab-separated .coz records in UTF-8, "
                 "nor the causal JSON of rocprof-sys or omnitrace"
             )
-        read = read_rocprof if is_rocprof(opening) else read_coz
-        profile = read(decode(b"".join([head, *content])), str(path))
+        whole, size = [head], len(head)
+        for piece in content:
+            whole.append(piece)
+            size += len(piece)
+            if size > _MAX_BYTES:
+                raise ProfileError(f"{path}: over the limit of {_MAX_BYTES >> 30} GiB, decompressed")
+    read = read_rocprof if is_rocprof(opening) else read_coz
+    profile = read(decode(b"".join(whole)), str(path))
     profile.skipped += skipped
     return profile

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from rangesvc.causal.profiles._curves import ORDERS, Curve, sort_curves
+from rangesvc.causal.profiles import ORDERS, Curve, sort_curves
 from rangesvc.render.html._page import MOST_TABLE_ROWS, Section, asset, note, render_page, table
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rangesvc.causal.profiles._curves import Curve, Point
+from rangesvc.causal.profiles import Curve, Point
 from rangesvc.render import printable
 
 _BAR_COLUMNS = 36

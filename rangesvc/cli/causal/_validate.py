@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rangesvc.causal.profiles._curves import Curve
+from rangesvc.causal.profiles import Curve
 from rangesvc.cli._messages import UsageError, tell
 
 _FORM = "EXPERIMENT_REGEX POINT_REGEX SPEEDUP EXPECTED TOLERANCE"

@@ -1,19 +1,19 @@
-"""`rangesvc causal`: what speeding up each range would gain."""
+"""`rangesvc causal`: what speeding up each range would gain. Each action is a file of this folder."""
 
 from __future__ import annotations
 
 import argparse
 
-from rangesvc.causal.profiles._trials import ProfileError
-from rangesvc.cli import _causal_run, _causal_show
+from rangesvc.causal.profiles import ProfileError
 from rangesvc.cli._messages import UsageError
+from rangesvc.cli.causal import _run, _show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
     for name, module, purpose in (
-        ("run", _causal_run, "Run a program with experiments, and add them to a .coz file."),
-        ("show", _causal_show, "Print or plot the curves of rangesvc, Coz, rocprof-sys or omnitrace."),
+        ("run", _run, "Run a program with experiments, and add them to a .coz file."),
+        ("show", _show, "Print or plot the curves of rangesvc, Coz, rocprof-sys or omnitrace."),
     ):
         action = actions.add_parser(name, help=purpose, description=purpose)
         module.add_arguments(action)

@@ -10,10 +10,10 @@ from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
-from rangesvc.causal.profiles._curves import ORDERS, Curve, build_curves, sort_curves
-from rangesvc.cli._causal_checks import compile_regex, parse_checks, validate
+from rangesvc.causal.profiles import ORDERS, Curve, build_curves, read_profiles, sort_curves
 from rangesvc.cli._messages import UsageError, tell
-from rangesvc.render.text import print_curves
+from rangesvc.cli.causal._speedups import parse_speedups
+from rangesvc.cli.causal._validate import compile_regex, parse_checks, validate
 
 _MOST_DEVIATIONS = 100
 
@@ -45,9 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from rangesvc.causal.profiles._files import (
-        read_profiles,  # not at the top: `run` must start without NumPy
-    )
+    from rangesvc.render.text import print_curves  # not at the top: `causal run` must start without NumPy
 
     paths = [*options.paths, *options.path]
     speedups = parse_speedups(options.speedups)
@@ -70,17 +68,6 @@ def execute(options: argparse.Namespace) -> int:
         print_curves(shown)
     verdicts = [validate(check, matching) for check in checks]
     return 0 if all(verdicts) else 1
-
-
-def parse_speedups(words: Iterable[str]) -> list[int]:
-    """Whole percentages, with spaces or commas between them."""
-    speedups = []
-    for word in " ".join(words).replace(",", " ").split():
-        digits = word.removesuffix("%")
-        if not (digits.isdecimal() and float(digits) <= 100):
-            raise UsageError(f"--speedups takes whole percentages from 0 to 100, not '{word}'")
-        speedups.append(int(digits))
-    return list(dict.fromkeys(speedups))
 
 
 def _check_options(options: argparse.Namespace, paths: list[str]) -> None:

@@ -1,9 +1,7 @@
-"""`rangesvc doctor`: answers "why do I see no ranges?"."""
+"""Looks at the settings, libraries and profilers, and says what is wrong and what to run next."""
 
 from __future__ import annotations
 
-import argparse
-import json
 import os
 import shlex
 import shutil
@@ -17,10 +15,8 @@ from rangesvc import _runtime
 from rangesvc._runtime import VARIABLES, Settings, from_environment
 from rangesvc._util import current_rank
 from rangesvc.backends.rocm import library_candidates
-from rangesvc.cli import _self_test
 from rangesvc.cli._checks import active_filters, output_problem, silencers
 from rangesvc.gpu import load_driver
-from rangesvc.render import printable
 
 _PROGRAM = "python your_program.py"
 _VENDOR_BACKENDS = ("nvtx", "rocm", "itt")
@@ -50,28 +46,7 @@ class _Backend:
     error: str | None = None
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON alone")
-    parser.add_argument(
-        "--self-test", action="store_true", help="prove capture mode on a GPU, with a small graph in PyTorch"
-    )
-
-
-def execute(options: argparse.Namespace) -> int:
-    report = _examine()
-    if options.self_test:
-        report["self_test"] = _self_test.run()
-        report["problems"] += [f"The self-test failed: {why}" for why in report["self_test"]["failures"]]
-        if report["problems"]:
-            report["next"] = "rangesvc doctor --self-test"
-    if options.json:
-        print(json.dumps(report, indent=2))
-    else:
-        _print_report(report)
-    return 1 if report["problems"] else 0
-
-
-def _examine() -> dict[str, Any]:
+def examine() -> dict[str, Any]:
     settings, problems = from_environment()
     selected = tuple(map(str, _runtime.resolve(settings)))
     attached = _runtime.detected_tools()
@@ -204,52 +179,3 @@ def _next_command(
             return f"{command} {tool.arguments} {_PROGRAM}"
     option = "--backend trace " if os.environ.get("RANGE_BACKEND") and "trace" not in selected else ""
     return f"rangesvc run {option}-- {_PROGRAM}"
-
-
-def _describe_capture_mode(report: dict[str, Any]) -> list[str]:
-    graphs, self_test = report["graphs"], report.get("self_test")
-    if graphs["error"]:
-        return [f"cannot work here: {graphs['error']}"]
-    lines = [f"can work here: {graphs['vendor']} {graphs['version']}, through {graphs['library']}"]
-    if not graphs["names_kernels"]:
-        lines.append(
-            "this driver gives no kernel names (CUDA 12.3 does), so labels need node ids in the trace"
-        )
-    if self_test is None:
-        lines.append("`rangesvc doctor --self-test` proves it on a GPU")
-    elif not self_test["failures"]:
-        lines.append(f"self-test passed: all {self_test['kernels']} replayed kernels have the right label")
-    return lines
-
-
-def _print_report(report: dict[str, Any]) -> None:
-    libraries = [
-        f"{name:10} "
-        + (f"unavailable: {backend['error']}" if backend["error"] else ", ".join(backend["libraries"]))
-        for name, backend in report["backends"].items()
-        if backend["error"] or backend["libraries"]
-    ]
-    unused = [
-        path for path in report["roctx_libraries"] if path not in report["backends"]["rocm"]["libraries"]
-    ]
-    torch = report["torch"]
-    sections = {
-        "Python": [report["python"]],
-        "Variables": [f"{name}={value}" for name, value in report["variables"].items()] or ["none is set"],
-        "Libraries": libraries + [f"{'rocm':10} also found: {path}" for path in unused],
-        "Profilers": [f"{name:10} {path or 'not found'}" for name, path in report["tools"].items()],
-        "Backends": [
-            f"launched by:       {', '.join(report['attached'].values()) or 'no profiler'}",
-            f"auto would choose: {', '.join(report['auto']) or 'nothing'}",
-            f"selected:          {', '.join(report['selected']) or 'nothing'}",
-            "torch.profiler:    "
-            + (f"auto serves it while it records (torch {torch})" if torch else "torch is not installed"),
-        ],
-        "Capture mode": _describe_capture_mode(report),
-        "Notes": report["notes"],
-        "Problems": report["problems"] or ["none found"],
-        "Put those right, then run" if report["problems"] else "Next, run": [report["next"]],
-    }
-    for heading, lines in sections.items():
-        if lines:
-            print(heading, *(f"  {printable(line)}" for line in lines), sep="\n")

@@ -11,15 +11,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from rangesvc._runtime import from_environment
-from rangesvc.causal.profiles._coz_reader import HEAD_BYTES, decode, is_coz, read_coz
-from rangesvc.causal.profiles._curves import build_curves, sort_curves
-from rangesvc.causal.profiles._trials import ProfileError, Trial
+from rangesvc.causal.profiles import ProfileError, Trial, build_curves, read_own_profile, sort_curves
 from rangesvc.causal.runtime import LEAST_VISITS, Plan
-from rangesvc.cli._causal_show import parse_speedups
 from rangesvc.cli._checks import active_filters, silencers
 from rangesvc.cli._child import end_like_child, run_child
 from rangesvc.cli._messages import UsageError, tell
-from rangesvc.render.text import print_curves
+from rangesvc.cli.causal._speedups import parse_speedups
 
 _LONGEST_SECONDS = 86_400
 # The baseline and two speedups: with fewer, a curve has no shape.
@@ -49,10 +46,10 @@ def execute(options: argparse.Namespace) -> int:
     plan = _plan(options)
     output = Path(plan.output)
     _check_writable(output)
-    earlier = len(_read_trials(output))
+    earlier = len(read_own_profile(output))
     code = run_child(command, {**os.environ, "RANGE_CAUSAL_PLAN": json.dumps(asdict(plan))})
     try:  # whatever happens here, the exit code is the program's
-        _report(plan, _read_trials(output), earlier)
+        _report(plan, read_own_profile(output), earlier)
         sys.stdout.flush()
     except ProfileError as error:
         tell(str(error))
@@ -88,20 +85,9 @@ def _check_writable(output: Path) -> None:
         raise UsageError(f"{output}: cannot be written: {error.strerror}") from None
 
 
-def _read_trials(output: Path) -> list[Trial]:
-    try:
-        with output.open("rb") as file:
-            head = file.read(HEAD_BYTES)
-            if not is_coz(decode(head)):
-                raise ProfileError(f"{output}: not a .coz file, so nothing is added; name another with -o")
-            return read_coz(decode(head + file.read()), str(output)).trials
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        raise ProfileError(f"{output}: {error.strerror}") from None
-
-
 def _report(plan: Plan, trials: list[Trial], earlier: int) -> None:
+    from rangesvc.render.text import print_curves  # not at the top: `causal run` must start without NumPy
+
     curves = sort_curves(build_curves(trials), "impact")
     print_curves(curves)
     sys.stdout.flush()
