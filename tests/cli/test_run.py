@@ -211,3 +211,20 @@ def test_the_figures_of_a_recording_that_was_cut_short(tmp_path, capsys):
         "  task": ["2", "60.00 us", "60.00 us", "30.00 us", "39.80 us", "60%"],
         "split": ["1", "10.00 us", "10.00 us", "-", "-", "-"],
     }
+
+
+@pytest.mark.parametrize("command", [["run"], ["causal", "run"]])
+def test_the_program_starts_before_numpy_is_loaded(run_python, command):
+    """NumPy's threads would take the signals that are meant for the program."""
+    run_python(f"""
+        import os, sys
+        from rangesvc.cli import main
+
+        def exit_as_the_program_starts(event, arguments):
+            if event == "subprocess.Popen":
+                os._exit("numpy" in sys.modules)
+
+        sys.addaudithook(exit_as_the_program_starts)
+        main([*{command!r}, "--", "true"])
+        sys.exit("the program never started")
+    """)
