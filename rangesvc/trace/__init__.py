@@ -5,14 +5,12 @@ and return what those commands print with `--json`. Bad input raises `TraceError
 input is a `TraceWarning`. `load` keeps one trace in memory, and `annotate_trace` labels a loaded one.
 """
 
-from rangesvc.trace._load import Trace, load
-
-# isort: split
 from rangesvc.trace._advise import advise
 from rangesvc.trace._advise import advise_on_job as advise_on_job
 from rangesvc.trace._compare import MEASURES as MEASURES
 from rangesvc.trace._compare import compare
 from rangesvc.trace._compare import percentage as percentage
+from rangesvc.trace._load import Trace, load
 from rangesvc.trace._summarise import ORDERS as ORDERS
 from rangesvc.trace._summarise import summarise
 from rangesvc.trace.advice import Advice, Blocker, Stretch
