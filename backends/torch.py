@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rangesvc._runtime import Activity, ActivityAnnotator
 from rangesvc._util import REPLAY_PREFIX, is_installed
-from rangesvc.torch import _profiler
+from rangesvc.torch import profiler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,12 +21,12 @@ class TorchAnnotator(ActivityAnnotator):
     """Prepares `(name, keywords)`. It imports no torch: until the program has, no profiler can record."""
 
     name = "torch"
-    _gate = (_profiler.gate, "recording")
+    _gate = (profiler.gate, "recording")
 
     def __init__(self) -> None:
         if not is_installed("torch"):
             raise ImportError("the torch backend needs PyTorch: pip install 'rangesvc[torch]'")
-        vars(self).update(start=_profiler.begin)  # saves a Python frame
+        vars(self).update(start=profiler.begin)  # saves a Python frame
 
     def prepare(self, activity: Activity) -> tuple[str, dict[str, Any] | None] | None:
         if activity.name.startswith(REPLAY_PREFIX):  # a replay tells the profiler itself, on any backend
@@ -34,14 +34,14 @@ class TorchAnnotator(ActivityAnnotator):
         return _safe_text(activity.name), _keywords(activity.args) if activity.args else None
 
     def start(self, name: str, keywords: dict[str, Any] | None = None, /) -> object:
-        return _profiler.begin(name, keywords)
+        return profiler.begin(name, keywords)
 
     def end(self, keywords: object, token: object, /) -> None:
-        _profiler.end(token)
+        profiler.end(token)
 
     def mark(self, name: str, keywords: dict[str, Any] | None = None, /) -> None:
         """An empty range: torch has no instants."""
-        _profiler.end(_profiler.begin(name, keywords))
+        profiler.end(profiler.begin(name, keywords))
 
 
 def _safe_text(text: str) -> str:

@@ -1,14 +1,34 @@
-"""Capture mode: the ranges of every node of a CUDA or HIP graph."""
+"""Capture mode: the ranges of every node of a CUDA or HIP graph.
+
+Only `capture` and `annotations` are public. The other names are for a framework's integration: it follows
+its captures with `graphs_file` and `Labelling`, marks replays with `Replay` and `UNLABELLED`, and registers
+its `Profiler` and its autograd `Engine`.
+"""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from rangesvc import _core, _runtime
 from rangesvc._util import warn_once
-from rangesvc.graphs import _marker
+from rangesvc.graphs._framework import Engine as Engine
+from rangesvc.graphs._framework import Profiler as Profiler
+from rangesvc.graphs._framework import register_engine as register_engine
+from rangesvc.graphs._framework import register_profiler as register_profiler
+from rangesvc.graphs._marker import UNLABELLED as UNLABELLED
+from rangesvc.graphs._marker import Replay as Replay
 
 if TYPE_CHECKING:
-    from rangesvc.graphs._labelling import Labelling
+    from rangesvc.graphs._labelling import Labelling as Labelling
+    from rangesvc.graphs._labelling import graphs_file as graphs_file
+else:  # a type checker that saw this would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in ("Labelling", "graphs_file"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from rangesvc.graphs import _labelling  # it brings the drivers, ctypes and gzip
+
+        return getattr(_labelling, name)
+
 
 __all__ = ["annotations", "capture"]
 
@@ -31,7 +51,7 @@ class capture:
         if _runtime.takes_part():
             from rangesvc.graphs._labelling import Labelling
 
-            self._marker = _marker.UNLABELLED
+            self._marker = UNLABELLED
             handle = _handle_of(self._stream)
             self._labelling = None if handle is None else Labelling(handle)
         return self
@@ -48,7 +68,7 @@ class capture:
 
     def replay(self) -> AbstractContextManager[None]:
         """Launch the graph inside `with captured.replay():`, so that a trace says which graph ran."""
-        return nullcontext() if self._marker is None else _marker.Replay(self._marker)
+        return nullcontext() if self._marker is None else Replay(self._marker)
 
 
 def annotations() -> dict[str, Any]:

@@ -7,31 +7,41 @@ import sys
 import threading
 from types import FrameType
 
+from rangesvc.graphs import _framework
+
 _PR_GET_NAME = 16
 _NAME_BYTES = 16
 _libc = ctypes.CDLL(None)
 
 
-def _has_autograd_name() -> bool:
+def _thread_name() -> bytes:
     name = ctypes.create_string_buffer(_NAME_BYTES)
     _libc.prctl(_PR_GET_NAME, name, 0, 0, 0)
-    return name.value.startswith(b"pt_autograd")
+    return name.value
 
 
 def _called_backward(frame: FrameType | None) -> bool:
-    while frame and frame.f_code.co_name != "_engine_run_backward":
+    engine = _framework.engine
+    if engine is None:
+        return False
+    entry_name = engine.entry_name
+    while frame and frame.f_code.co_name != entry_name:
         frame = frame.f_back
     return frame is not None
 
 
 def is_in_backward() -> bool:
-    task_id = getattr(sys.modules.get("torch._C"), "_current_graph_task_id", None)
-    return task_id is not None and task_id() != -1
+    return _framework.engine is not None and _framework.engine.is_in_backward()
 
 
 def is_autograd_thread() -> bool:
     """A thread that called backward() itself is not one: it works for no other."""
-    return _has_autograd_name() or (is_in_backward() and not _called_backward(sys._getframe()))
+    engine = _framework.engine
+    if engine is None:
+        return False
+    if _thread_name().startswith(engine.thread_prefix):
+        return True
+    return engine.is_in_backward() and not _called_backward(sys._getframe())
 
 
 def may_work_for_another(owner: int) -> bool:

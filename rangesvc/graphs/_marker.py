@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-from typing import Any
-
 from rangesvc import _core, _runtime
 from rangesvc._util import REPLAY_PREFIX
+from rangesvc.graphs import _framework
 
 
 def marker_for(graph_id: str) -> _core.Scope:
@@ -27,19 +25,14 @@ class Replay:
         self._marker = marker
 
     def __enter__(self) -> None:
-        self._record = _begin_in_torch_profiler(self._marker)
+        profiler = _framework.profiler
+        self._record = None
+        if profiler is not None and profiler.is_recording() and _runtime.takes_part():
+            self._record = profiler.end, profiler.begin(str(self._marker.message))
         _core.enter(self._marker)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         _core.leave(self._marker)
         if self._record is not None:
-            sys.modules["torch"]._C._autograd._record_function_with_args_exit(self._record)
-
-
-def _begin_in_torch_profiler(marker: _core.Scope) -> Any:
-    """Open a `user_annotation` if torch.profiler is recording, and return its handle."""
-    profiler = sys.modules.get("torch.autograd.profiler")
-    if not getattr(profiler, "_is_profiler_enabled", False) or not _runtime.takes_part():
-        return None
-    # `record_function` goes through the dispatcher, and `_RecordFunctionFast` makes an operator's event.
-    return sys.modules["torch"]._C._autograd._record_function_with_args_enter(marker.message)
+            end, handle = self._record
+            end(handle)

@@ -1,27 +1,36 @@
-"""PyTorch support. Importing this package does not import torch."""
+"""PyTorch support. Importing this package does not import torch.
 
-from rangesvc.torch._attach import attach as _attach  # noqa: F401
+Only `annotate_graph` and `annotate_modules` are public. The parts, each of which imports only later ones:
+
+- `_wiring` joins the others to the runtime, and `_graph_hooks` and `_graph_support` to capture mode.
+- `modules/` gives a model's modules their ranges, and `compile/` deals with `torch.compile` and FX.
+- `backward/` opens ranges in a backward pass.
+- `profiler` opens events in torch.profiler. The torch backend uses it too.
+- `compat` has every private name of torch, and says which features this torch allows.
+"""
+
+from rangesvc.torch._wiring import attach as _attach  # noqa: F401
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from rangesvc.torch._fx import annotate_graph
-    from rangesvc.torch._modules import annotate_modules
+    from rangesvc.torch.compile import annotate_graph
+    from rangesvc.torch.modules import annotate_modules
+else:  # a type checker that saw this would accept any name
+
+    def __getattr__(name: str) -> object:
+        homes = {"annotate_graph": "compile", "annotate_modules": "modules"}
+        if name not in homes:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        try:
+            return getattr(import_module(f"{__name__}.{homes[name]}"), name)
+        except ModuleNotFoundError as error:
+            if error.name != "torch":
+                raise
+            raise ModuleNotFoundError(
+                f"{name} needs torch: pip install 'rangesvc[torch]'", name="torch"
+            ) from None
+
 
 __all__ = ["annotate_graph", "annotate_modules"]
-
-_HOMES = {"annotate_graph": "_fx", "annotate_modules": "_modules"}
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from importlib import import_module
-
-    try:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    except ModuleNotFoundError as error:
-        if error.name != "torch":
-            raise
-        raise ModuleNotFoundError(
-            f"{name} needs torch: pip install 'rangesvc[torch]'", name="torch"
-        ) from None

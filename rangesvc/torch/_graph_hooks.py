@@ -9,8 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from rangesvc._util import from_signal_handler, warn_once
-from rangesvc.graphs._labelling import Labelling, graphs_file
-from rangesvc.graphs._marker import UNLABELLED, Replay
+from rangesvc.graphs import UNLABELLED, Labelling, Replay, graphs_file
 
 _Method = Callable[..., Any]
 

@@ -1,4 +1,4 @@
-"""Gives the CPU build of torch a `CUDAGraph` base class and streams that work on the stand-in driver.
+"""Gives any build of torch a `CUDAGraph` base class and streams that work on the stand-in driver.
 
 Everything in `torch/cuda/graphs.py` stays torch's own.
 """
@@ -12,6 +12,7 @@ from tests.graphs import standin
 
 gpu = None
 _current = []
+_LAYOUT = ("__dict__", "__weakref__")
 
 
 class Stream:
@@ -35,6 +36,7 @@ def _use_stream(stream):
 class GraphBase:
     state = "empty"
     fails_to_end = False
+    _has_graph_exec = True
 
     def __new__(cls, keep_graph=False):
         return super().__new__(cls)
@@ -51,6 +53,15 @@ class GraphBase:
             raise RuntimeError("cannot instantiate")
         self.state = "captured"
 
+    # From torch 2.14, Python's `capture_end` calls these three instead.
+    capture_end_pre = capture_end
+
+    def instantiate(self):
+        pass
+
+    def capture_end_post(self):
+        pass
+
     def replay(self):
         if self.state != "captured":
             raise RuntimeError("nothing was captured")
@@ -62,12 +73,21 @@ class GraphBase:
         self.state = "empty"
 
 
+def _on_our_base(graph_class):
+    """The same methods over `GraphBase`. In a CUDA build the real base is in C, and cannot be swapped."""
+    members = {name: value for name, value in vars(graph_class).items() if name not in _LAYOUT}
+    rebuilt = type(graph_class.__name__, (GraphBase,), members)
+    new = graph_class.__new__
+    new.__closure__[new.__code__.co_freevars.index("__class__")].cell_contents = rebuilt  # for every super()
+    return rebuilt
+
+
 def install(vendor="cuda"):
     global gpu
     gpu = standin.load(vendor)
     torch.version.hip = "7.1" if vendor == "hip" else None
     _current.append(Stream())
-    torch.cuda.CUDAGraph.__bases__ = (GraphBase,)
+    torch.cuda.CUDAGraph = torch.cuda.graphs.CUDAGraph = _on_our_base(torch.cuda.CUDAGraph)
     torch.cuda.Stream, torch.cuda.stream = Stream, _use_stream
     torch.cuda.current_stream = lambda: _current[-1]
     torch.cuda.synchronize = torch._C._host_emptyCache = lambda: None

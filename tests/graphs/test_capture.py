@@ -159,6 +159,11 @@ def test_another_task_gives_no_name_to_the_capturing_tasks_nodes(driver):
     assert asyncio.run(main()) == ({"unsure": "", "attn": "decode/attn"}, ["serve"])
 
 
+def autograd_thread(device):
+    pytest.importorskip("torch")  # its import tells capture mode how autograd names its threads
+    return thread_named(b"pt_autograd_%d" % device)
+
+
 def test_a_loader_thread_names_no_node_and_calls_no_driver(driver):
     loader, run = thread_named(b"loader"), Run(driver)
     with annotate("forward"):
@@ -171,7 +176,7 @@ def test_a_loader_thread_names_no_node_and_calls_no_driver(driver):
 
 
 def test_an_autograd_threads_ranges_follow_the_capturing_threads(driver):
-    autograd, run = thread_named(b"pt_autograd_0"), Run(driver)
+    autograd, run = autograd_thread(0), Run(driver)
     with annotate("backward"):
         run.launch("seed")
         autograd(run.launch_in, "attn")
@@ -187,14 +192,14 @@ def test_an_autograd_threads_ranges_follow_the_capturing_threads(driver):
 
 @pytest.mark.parametrize("rival", ["the capturing thread", "another device's thread"])
 def test_threads_that_work_at_once_keep_what_they_share(driver, rival):
-    autograd, run = thread_named(b"pt_autograd_0"), Run(driver)
+    autograd, run = autograd_thread(0), Run(driver)
     with annotate("backward"):
         autograd(rangesvc.push_range, "attn")
         calls = driver.calls()
         if rival == "the capturing thread":
             run.launch_in("other")
         else:
-            thread_named(b"pt_autograd_1")(run.launch_in, "other")
+            autograd_thread(1)(run.launch_in, "other")
         assert driver.calls() == calls
         autograd(rangesvc.pop_range)
     run.launch_in("sgd")
@@ -203,7 +208,7 @@ def test_threads_that_work_at_once_keep_what_they_share(driver, rival):
 
 def test_another_threads_backward_names_no_node(driver):
     torch = pytest.importorskip("torch")
-    autograd, run = thread_named(b"pt_autograd_0"), Run(driver)
+    autograd, run = autograd_thread(0), Run(driver)
 
     def hook(gradient):
         run.launch_in("on the caller")

@@ -21,7 +21,7 @@ class _TorchWatcher:
         except ImportError:
             sys.stderr.write(f"rangesvc: no module ranges, because {sys.executable} cannot import rangesvc\n")
             return None
-        when_imported("torch", lambda _: import_module("rangesvc.torch._roots").install())
+        when_imported("torch", lambda _: import_module("rangesvc.torch.modules").annotate_every_model())
         return find_spec(name)  # afresh, through the finder that `when_imported` has added
 
 

@@ -11,17 +11,20 @@ from torch import fx, nn
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 from rangesvc._util import from_signal_handler, warn_once
-from rangesvc.torch import _module_calls
-from rangesvc.torch._modules import annotate_modules
-from rangesvc.torch._uncompiled import passes_through, uncompiled
+from rangesvc.torch import compat
+from rangesvc.torch.compat import passes_through, uncompiled
+from rangesvc.torch.modules import _calls
+from rangesvc.torch.modules._annotate import annotate_modules
 
 _lock = RLock()
 _root_of: dict[int, int] = {}  # by id, for every module that has been seen
 
 
-def install() -> None:
+def annotate_every_model() -> None:
     """Wrap `nn.Module.__call__` before anything is compiled: a later change would fail Dynamo's guards."""
-    _module_calls._wrap_calls()
+    if not compat.has("modules"):
+        return
+    _calls.wrap_calls()
     call_in_range = nn.Module.__call__
 
     @wraps(call_in_range)
@@ -49,10 +52,10 @@ def _meet(module: nn.Module) -> None:
 
 
 def _is_made_by_the_compiler(module: nn.Module) -> bool:
-    module = getattr(module, "_orig_mod", module)
+    module = getattr(module, compat.COMPILED_CHILD, module)
     if isinstance(module, fx.GraphModule):
         return next(module.parameters(), None) is None  # the compiler's graphs take them as inputs
-    return type(module).__module__.startswith("torch._")
+    return type(module).__module__.startswith(compat.PRIVATE_MODULE_PREFIX)
 
 
 def _adopt(root: nn.Module) -> None:
@@ -62,7 +65,7 @@ def _adopt(root: nn.Module) -> None:
     for key in new:
         _root_of[key] = id(root)
         weakref.finalize(members[key], _root_of.pop, key, None)
-    if any(key in _module_calls._labels for key in new):
+    if any(_calls.has_label(key) for key in new):
         return  # the program annotates this model itself
     # A model that holds earlier ones whole renames them. One that borrows layers, as a slice does, must not.
     borrows = any(key in _root_of and key not in members for key in earlier_roots)

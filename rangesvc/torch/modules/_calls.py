@@ -17,8 +17,9 @@ from torch import nn
 from torch.compiler import is_dynamo_compiling
 
 from rangesvc._core import Scope, annotate, enter, is_heard, leave, open_scopes
-from rangesvc.torch import _forward_log
-from rangesvc.torch._uncompiled import passes_through, uncompiled
+from rangesvc.torch import compat
+from rangesvc.torch.backward import begin_forward, end_forward
+from rangesvc.torch.compat import COMPILED_CHILD, COMPILED_CLASS, passes_through, uncompiled
 
 
 @dataclass(eq=False, slots=True)
@@ -49,21 +50,21 @@ def _call_in_range(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
     try:
         enter(scope)
         if backward:
-            _forward_log.begin(backward)
+            begin_forward(backward)
         output = _plain_call(self, *args, **kwargs)
         return output
     finally:
         leave(scope)
         if backward:
-            _forward_log.end(backward, output)
+            end_forward(backward, output)
 
 
 @uncompiled
 def _borrowed(module: nn.Module) -> list[Label]:
     """The labels of what torch.compile wraps. It traces the whole call of a class such as nn.Sequential."""
-    if type(module).__name__ != "OptimizedModule":
+    if type(module).__name__ != COMPILED_CLASS:
         return []
-    labels = _labels.get(id(getattr(module, "_orig_mod", None)), [])
+    labels = _labels.get(id(getattr(module, COMPILED_CHILD, None)), [])
     for label in labels:
         label.is_wrapped = True
     return labels
@@ -76,9 +77,9 @@ def _is_innermost(scope: Scope) -> bool:
 
 @uncompiled
 def _with_shapes(scope: Scope, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Scope:
-    if torch._C._get_tracing_state():  # torch.jit.trace would record the reading of a shape
+    if compat.jit_tracing_state():  # torch.jit.trace would record the reading of a shape
         return scope
-    with torch._C.DisableTorchFunction():
+    with compat.DisableTorchFunction():
         shapes = [shape for value in args if (shape := _shape_of(value))]
         shapes += [f"{name}={shape}" for name, value in kwargs.items() if (shape := _shape_of(value))]
     return annotate(scope.message, args={**(scope.args or {}), "shapes": ", ".join(shapes)})
@@ -107,7 +108,7 @@ def add(module: nn.Module, label: Label) -> None:
             _watchers[key] = weakref.ref(module, lambda _: _forget(key))
         _labels[key] = [*_labels.get(key, ()), label]
         if nn.Module.__call__ is not _call_in_range:
-            _wrap_calls()
+            wrap_calls()
 
 
 def remove(key: int, label: Label) -> None:
@@ -120,6 +121,10 @@ def remove(key: int, label: Label) -> None:
             _unwrap_calls()
 
 
+def has_label(key: int) -> bool:
+    return key in _labels
+
+
 def _forget(key: int) -> None:
     _labels.pop(key, None)
     _watchers.pop(key, None)
@@ -128,7 +133,7 @@ def _forget(key: int) -> None:
 _is_wrapping = False
 
 
-def _wrap_calls() -> None:
+def wrap_calls() -> None:
     global _plain_call, _is_wrapping
     if not _is_wrapping:  # otherwise another library has wrapped our wrapper, and still calls it
         _plain_call, _is_wrapping = nn.Module.__call__, True

@@ -11,8 +11,8 @@ from torch.compiler import is_dynamo_compiling
 from torch.fx import GraphModule
 from torch.fx.node import has_side_effect
 
-from rangesvc.torch._fx_cursor import Cursor, Names, route
-from rangesvc.torch._fx_paths import Path, node_paths
+from rangesvc.torch.compile._fx_cursor import Cursor, Names, route
+from rangesvc.torch.compile._fx_paths import Path, node_paths
 
 _CURSOR_LINE = re.compile(r"^(\w+) = \S*begin_module_ranges\(\).*\n", re.MULTILINE)
 

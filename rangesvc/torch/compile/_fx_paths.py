@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Graph, Node
 
+from rangesvc.torch.compat import UNNAMED_STEPS
+
 # Dynamo names a module by the expression that reached it, such as L['self']._modules['layers'][0].
 _VARIABLE = re.compile(r"\b[LG]\['([^']+)'\]")
 _COMPILED_MODULE = "L['fn']"  # torch.compile calls torch's own modules through a function
-_WRAPPERS = {"_modules", "_orig_mod", "_checkpoint_wrapped_module"}
 _NO_WORK = {operator.getitem, torch.ops.aten.detach.default, torch.ops.aten.alias.default}
 
 
@@ -82,7 +83,7 @@ def _qualified_name(source: str, keep_variable: bool) -> str:
     parts = [part.strip() for part in re.split(r"""[.\[\]'",)]""", steps)]
     if keep_variable and variable[1] != "self":
         parts.insert(0, variable[1])
-    return ".".join(part for part in parts if part and part not in _WRAPPERS)
+    return ".".join(part for part in parts if part and part not in UNNAMED_STEPS)
 
 
 def _place_gradient_sums(paths: dict[Node, Path]) -> None:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import inspect
 import sys
 from functools import cache, update_wrapper
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType
 from typing import Any
 
 from rangesvc import _core
 from rangesvc._runtime import name_of
 from rangesvc._util import warn_once
+from rangesvc.torch.compat import uncompiled
 
 
 def backward_of(scope: _core.Scope) -> _core.Scope:
@@ -20,14 +21,13 @@ def backward_of(scope: _core.Scope) -> _core.Scope:
 
 
 @cache
-def _forward_log() -> ModuleType:
-    from rangesvc.torch import _backward_pass, _forward_log
-    from rangesvc.torch._uncompiled import uncompiled
+def _forward_log() -> Any:
+    """The module that logs forward ranges, or None if this torch allows no backward ranges."""
+    from rangesvc.torch.backward import _forward_log, _pass
 
-    _backward_pass.install()
     for method in (BackwardScope.__init__, BackwardScope.__enter__, BackwardScope.__exit__):
         uncompiled(method)
-    return _forward_log
+    return _forward_log if _pass.install() else None
 
 
 class BackwardScope:
@@ -41,17 +41,16 @@ class BackwardScope:
 
     def __enter__(self) -> BackwardScope:
         self._forward.__enter__()
-        if _core.is_heard() and sys.modules.get("torch") is not None:
-            log = _forward_log()
+        if _core.is_heard() and sys.modules.get("torch") is not None and (log := _forward_log()):
             if not self._backward:
                 self._backward.append(backward_of(self._forward))
-            log.begin(self._backward[0])
+            log.begin_forward(self._backward[0])
         return self
 
     def __exit__(self, *exc_info: object) -> None:
         self._forward.__exit__(None, None, None)
         if self._backward:
-            _forward_log().end(self._backward[0])
+            _forward_log().end_forward(self._backward[0])
 
     # Other tasks make nodes while this one waits, so these give the forward range alone.
     def __aenter__(self) -> Any:

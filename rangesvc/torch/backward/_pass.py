@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Sequence
 from functools import cache, partial, wraps
 from threading import get_ident
@@ -12,17 +11,16 @@ import torch
 
 from rangesvc import _core
 from rangesvc._util import from_signal_handler, warn_once
-from rangesvc.torch import _node_owners, _profiler
-from rangesvc.torch._forward_log import OUTSIDE, Call, next_number, this_thread
-from rangesvc.torch._node_owners import Node
-from rangesvc.torch._uncompiled import passes_through, uncompiled
+from rangesvc.torch import compat, profiler
+from rangesvc.torch.backward import _node_owners
+from rangesvc.torch.backward._forward_log import OUTSIDE, Call, this_thread
+from rangesvc.torch.backward._node_owners import Node
+from rangesvc.torch.compat import passes_through, uncompiled
 
 #: The key, in an accumulator's metadata, of weak references to the DDP wrapper that reduces its gradient.
 REDUCED_BY = "rangesvc.reduced_by"
 _REDUCE = _core.annotate("DDP.reduce", args={"phase": "communication"})
 _WAIT = _core.annotate("DDP.wait", args={"phase": "communication"})
-
-_at_end_of_pass = torch.autograd.Variable._execution_engine.queue_callback
 
 
 class _Lane:
@@ -61,15 +59,15 @@ class _Pass:
 
     def attach(self, outputs: Iterable[Any], create_graph: bool) -> None:
         # What checkpointing computes again nests under the node that asks for it, not under the caller.
-        this_thread.log.switch_to(OUTSIDE, next_number())
-        with torch._C.DisableTorchFunction():
+        this_thread.log.switch_to(OUTSIDE, compat.next_node_number())
+        with compat.DisableTorchFunction():
             roots = [
                 output.grad_fn if isinstance(output, torch.Tensor) else output.node for output in outputs
             ]
         numbers, accumulators = _node_owners.walk(roots)
         owners = _node_owners.find_owners(numbers)
         if any(call.depth for call in owners.values()):
-            if _profiler.gate["recording"]:
+            if profiler.gate["recording"]:
                 self._hook_each_node(owners)
             else:
                 self._hook_nodes(owners, numbers)
@@ -119,7 +117,7 @@ class _Pass:
             for stale in _left_open.pop(thread, ()):
                 stale.move_to(OUTSIDE)
             if thread != self._caller:
-                _at_end_of_pass(self._close_lane)
+                compat.at_end_of_pass(self._close_lane)
         return self._lanes[thread]
 
     @uncompiled
@@ -135,11 +133,11 @@ class _Pass:
 
     @uncompiled
     def _note_first_new_number(self, gradients: object) -> None:
-        self._first_new_number[get_ident()] = next_number()
+        self._first_new_number[get_ident()] = compat.next_node_number()
 
     @uncompiled
     def _adopt_new_nodes(self, call: Call, results: Sequence[torch.Tensor | None], gradients: object) -> None:
-        made = range(self._first_new_number[get_ident()], next_number())
+        made = range(self._first_new_number[get_ident()], compat.next_node_number())
         _node_owners.inherit((result.grad_fn for result in results if result is not None), call, made)
 
     @uncompiled
@@ -148,7 +146,7 @@ class _Pass:
         lane.move_to(Call(_REDUCE, lane.call))
         if not self._waits_for_ddp:
             self._waits_for_ddp = True
-            _at_end_of_pass(self._begin_wait)  # ahead of DDP's callback, which its last bucket queues
+            compat.at_end_of_pass(self._begin_wait)  # ahead of DDP's callback, which its last bucket queues
 
     @uncompiled
     def _end_inner(self, *gradients: object) -> None:
@@ -158,12 +156,12 @@ class _Pass:
     @uncompiled
     def _begin_wait(self) -> None:
         self._lane().move_to(Call(_WAIT, OUTSIDE))
-        _at_end_of_pass(self._close_lane)
+        compat.at_end_of_pass(self._close_lane)
 
     @uncompiled
     def finish(self) -> None:
         self._close_lane()
-        this_thread.log.switch_to(self._outer_call, next_number())
+        this_thread.log.switch_to(self._outer_call, compat.next_node_number())
         for thread, lane in self._lanes.items():
             if lane.call.depth:
                 _left_open.setdefault(thread, []).append(lane)
@@ -173,8 +171,7 @@ class _Pass:
 
 def _is_being_traced() -> bool:
     """A compiler would run our hooks on fake tensors, or put them in its graph."""
-    compiled_autograd = sys.modules.get("torch._dynamo.compiled_autograd")
-    return torch.compiler.is_compiling() or getattr(compiled_autograd, "compiled_autograd_enabled", False)
+    return torch.compiler.is_compiling() or compat.may_compile_autograd()
 
 
 @uncompiled
@@ -195,9 +192,14 @@ def _begin_pass(outputs: Iterable[Any], arguments: tuple[Any, ...], keywords: di
 
 
 @cache
-def install() -> None:
-    """Wrap the function behind `backward()` and `grad()`, which reentrant checkpointing calls too."""
-    run_backward = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
+def install() -> bool:
+    """Wrap the function behind `backward()` and `grad()`, which reentrant checkpointing calls too.
+
+    Returns whether this torch allows backward ranges.
+    """
+    if not compat.has("backward"):
+        return False
+    run_backward = compat.read("run_backward")
 
     @wraps(run_backward)
     @passes_through
@@ -211,4 +213,5 @@ def install() -> None:
             if backward_pass:
                 backward_pass.finish()
 
-    torch.autograd._engine_run_backward = run_backward_in_ranges  # type: ignore[attr-defined, assignment]
+    compat.replace("run_backward", run_backward_in_ranges)
+    return True

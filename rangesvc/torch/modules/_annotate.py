@@ -14,13 +14,12 @@ from torch.nn.parallel import DistributedDataParallel
 
 from rangesvc import _core, _runtime
 from rangesvc._util import warn_once
-from rangesvc.torch import _backward_pass, _module_calls, _training
-from rangesvc.torch._backward import backward_of
+from rangesvc.torch import compat
+from rangesvc.torch.backward import backward_of
+from rangesvc.torch.backward import install as install_backward
+from rangesvc.torch.modules import _calls, _training
 
 _Pattern = str | type[nn.Module]
-
-# The children under which torch.compile, activation checkpointing and FSDP1 keep what they wrap.
-_WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
 
 
 class ModuleRanges:
@@ -67,8 +66,11 @@ def annotate_modules(
     patterns = _patterns(include)
     optimizers = _listed(optimizer, lambda item: hasattr(item, "step"), "optimizer must hold optimizers")
     replicated = [module for module in model.modules() if isinstance(module, DistributedDataParallel)]
-    if not _runtime.takes_part():
+    if not _runtime.takes_part() or not compat.has("modules"):
         return ModuleRanges([])
+    if (backward or ddp) and not install_backward():
+        backward = ddp = False
+    shapes = shapes and compat.has("shapes")
 
     undo: list[Callable[[], None]] = []
     for name, layers in _named_modules(model, depth):
@@ -78,8 +80,6 @@ def annotate_modules(
         warn_once(("include", str(patterns)), f"annotate_modules: no module matches include={include!r}")
     if ddp and not replicated:
         warn_once("ddp", "annotate_modules: ddp=True needs the DistributedDataParallel wrapper as the model")
-    if backward or ddp:
-        _backward_pass.install()
     undo += [_training.annotate_step(each) for each in optimizers]
     undo += [_training.annotate_reduction(wrapper) for wrapper in replicated if ddp]
     return ModuleRanges(undo)
@@ -119,9 +119,10 @@ def _class_name(module: nn.Module) -> str:
 def _unwrapped(module: nn.Module) -> list[nn.Module]:
     """`module` and what it wraps, outermost first."""
     is_parallel = isinstance(module, (DistributedDataParallel, nn.DataParallel))
-    for child in ("module",) if is_parallel else _WRAPPED:
-        if child in module._modules and (inner := module._modules[child]) is not None:  # TorchScript: no get
-            return [module, *_unwrapped(inner)]
+    wrapped = ("module",) if is_parallel else compat.WRAPPED_CHILDREN
+    for name, child in module.named_children():
+        if name in wrapped:
+            return [module, *_unwrapped(child)]
     return [module]
 
 
@@ -145,7 +146,7 @@ def _label(name: str, layers: list[nn.Module], backward: bool, shapes: bool) -> 
     undo: list[Callable[[], None]] = []
     for layer in layers:
         is_wrapped = layer is not layers[0]
-        label = _module_calls.Label(forward, backward_of(forward) if backward else None, shapes, is_wrapped)
-        _module_calls.add(layer, label)
-        undo.append(partial(_module_calls.remove, id(layer), label))
+        label = _calls.Label(forward, backward_of(forward) if backward else None, shapes, is_wrapped)
+        _calls.add(layer, label)
+        undo.append(partial(_calls.remove, id(layer), label))
     return undo

@@ -14,17 +14,12 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from torch._functorch import config as autograd_config
-from torch._inductor import list_mode_options
-from torch._inductor.codegen.cpp import CppScheduling
-from torch._inductor.compile_fx import compile_fx, compile_fx_inner
-from torch._inductor.scheduler import NopKernelSchedulerNode, Scheduler
-from torch._inductor.virtualized import V
 from torch.fx import GraphModule, Node
 
 from rangesvc._util import warn_once
-from rangesvc.torch._fx_cursor import Cursor, Names, route
-from rangesvc.torch._fx_paths import Path, common_path, node_paths
+from rangesvc.torch import compat
+from rangesvc.torch.compile._fx_cursor import Cursor, Names, route
+from rangesvc.torch.compile._fx_paths import Path, common_path, node_paths
 
 # These caches ignore module names: they would serve one model's names to another, or code with none.
 _NO_GRAPH_CACHE = {"fx_graph_cache": False, "fx_graph_remote_cache": False}
@@ -36,9 +31,14 @@ _running = threading.local()
 def compile_with_inductor(
     gm: GraphModule, example_inputs: list[Any], mode: str | None, options: Mapping[str, Any]
 ) -> Any:
-    settings = {**list_mode_options(mode or "default"), **options, **_NO_GRAPH_CACHE}
-    with autograd_config.patch(_NO_AUTOGRAD_CACHE):
-        return compile_fx(gm, example_inputs, inner_compile=_compile_graph, config_patches=settings)
+    if not compat.has("inductor"):
+        return gm.forward
+    settings = {**compat.mode_options(mode or "default"), **options}
+    if not compat.has("inductor ranges"):
+        return compat.compile_fx(gm, example_inputs, config_patches=settings)
+    settings.update(_NO_GRAPH_CACHE)
+    with compat.patch_autograd_config(_NO_AUTOGRAD_CACHE):
+        return compat.compile_fx(gm, example_inputs, inner_compile=_compile_graph, config_patches=settings)
 
 
 def move(kept: int, names: Names) -> None:
@@ -59,7 +59,7 @@ def _run(call: Callable[[list[Any]], Any], inputs: list[Any]) -> Any:
 
 def _compile_graph(gm: GraphModule, example_inputs: Sequence[Any], **options: Any) -> Any:
     with _patching, _Labeller(gm, bool(options.get("is_backward"))).attached():
-        compiled: Any = compile_fx_inner(gm, example_inputs, **options)
+        compiled: Any = compat.compile_fx_inner(gm, example_inputs, **options)
     if getattr(compiled, "current_callable", None):
         compiled.current_callable = partial(_run, compiled.current_callable)
     return compiled
@@ -77,14 +77,15 @@ class _Labeller:
     @contextmanager
     def attached(self) -> Iterator[None]:
         with (
-            self._replacing(Scheduler, "codegen", self._generate_graph),
-            self._replacing(Scheduler, "_codegen", self._generate_partition),
-            self._replacing(Scheduler, "enter_context", self._begin_node),
-            self._replacing(CppScheduling, "flush", self._flush_cpu_kernel),
+            self._replacing("generate_graph", self._generate_graph),
+            self._replacing("generate_partition", self._generate_partition),
+            self._replacing("begin_node", self._begin_node),
+            self._replacing("flush_cpu_kernel", self._flush_cpu_kernel),
         ):
             yield
 
-    def _replacing(self, owner: type, name: str, method: Callable[..., Any]) -> Any:
+    def _replacing(self, key: str, method: Callable[..., Any]) -> Any:
+        owner, name = compat.home(key)
         original = getattr(owner, name)
 
         def replacement(*args: Any) -> Any:
@@ -94,16 +95,16 @@ class _Labeller:
 
     def _is_our_graph(self) -> bool:
         """Subgraphs and other threads' graphs pass through the same methods."""
-        if getattr(V.graph, "module", None) is not self._gm:
+        if getattr(compat.V.graph, "module", None) is not self._gm:
             return False
-        if V.graph.cpp_wrapper or V.graph.fx_wrapper:
+        if compat.V.graph.cpp_wrapper or compat.V.graph.fx_wrapper:
             warn_once("inductor wrapper", "kernels get no ranges with Inductor's cpp_wrapper or fx_wrapper")
             return False
         return True
 
     def _generate_graph(self, original: Callable[..., Any], scheduler: Any) -> Any:
         self._paths = node_paths(self._gm.graph, self._backward)
-        V.graph.wrapper_code.header.writeline(f"from {__name__} import move as rangesvc_move")
+        compat.V.graph.wrapper_code.header.writeline(f"from {__name__} import move as rangesvc_move")
         return original(scheduler)
 
     def _generate_partition(self, original: Callable[..., Any], scheduler: Any, nodes: Any) -> None:
@@ -113,11 +114,11 @@ class _Labeller:
     def _begin_node(self, original: Callable[..., Any], scheduler: Any, node: Any) -> None:
         original(scheduler, node)
         device = node.get_device()
-        if isinstance(node, NopKernelSchedulerNode):
+        if isinstance(node, compat.NopNode):
             return
         if device is not None:
             is_loop = not (node.is_extern() or node.is_template())
-            if is_loop and isinstance(scheduler.get_backend(device), CppScheduling):
+            if is_loop and isinstance(scheduler.get_backend(device), compat.CppScheduling):
                 return  # it joins other loops in a kernel, whose call is written by `flush`
             scheduler.flush()  # Inductor is about to, and the waiting kernel must precede this node's range
         self._move_to(self._shared_path([node]))
@@ -135,7 +136,7 @@ class _Labeller:
 
     def _move_to(self, path: Path) -> None:
         if path != self._here:
-            wrapper: Any = V.graph.wrapper_code
+            wrapper: Any = compat.V.graph.wrapper_code
             wrapper.writeline(f"rangesvc_move{route(self._here, path)!a}")
             self._here = path
 

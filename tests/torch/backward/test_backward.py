@@ -197,7 +197,7 @@ def test_ddp_and_fsdp_have_ranges_and_the_same_gradients(run_python):
         import os, torch, torch.distributed as dist
         from torch.distributed.device_mesh import init_device_mesh
         from torch.distributed.fsdp import fully_shard
-        from tests.torch.test_backward import *
+        from tests.torch.backward.test_backward import *
 
         def sharded(model):
             mesh = init_device_mesh("cpu", (3,))

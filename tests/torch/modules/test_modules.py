@@ -123,6 +123,7 @@ def test_compiled_graphs_are_the_same(breaks):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no TorchScript tracer")
 def test_a_torchscript_model_has_a_range():
     model = torch.jit.trace(Net(), X)
     with annotate_modules(model):

@@ -13,8 +13,8 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn.parallel import DistributedDataParallel
 
 from rangesvc import _core
-from rangesvc.torch._backward_pass import REDUCED_BY
-from rangesvc.torch._uncompiled import passes_through
+from rangesvc.torch.backward import REDUCED_BY
+from rangesvc.torch.compat import passes_through
 
 # An entry for each handle that wants the range. An empty list leaves the wrapper in place, and silent.
 _step_scopes: weakref.WeakKeyDictionary[Any, list[_core.Scope]] = weakref.WeakKeyDictionary()

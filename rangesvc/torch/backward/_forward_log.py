@@ -10,13 +10,12 @@ from typing import Any
 import torch
 
 from rangesvc import _core
-from rangesvc.torch._uncompiled import uncompiled
+from rangesvc.torch import compat
+from rangesvc.torch.compat import uncompiled
 
 #: The key, in a node's metadata, of the log and the numbers of the outermost call that returned the node.
 MADE_BY = "rangesvc.made_by"
 _MAX_ENTRIES = 1 << 17
-
-next_number = torch._C._autograd._get_sequence_nr
 
 
 class Call:
@@ -79,16 +78,16 @@ this_thread = _PerThread()
 
 
 @uncompiled
-def begin(scope: _core.Scope) -> None:
-    """Until `end`, this thread's new nodes belong to `scope`."""
-    log, number = this_thread.log, next_number()
+def begin_forward(scope: _core.Scope) -> None:
+    """Until `end_forward`, this thread's new nodes belong to `scope`."""
+    log, number = this_thread.log, compat.next_node_number()
     log.switch_to(Call(scope, log.calls[-1], number), number)
 
 
 @uncompiled
-def end(scope: _core.Scope, output: object = None) -> None:
-    """Does nothing if `begin` was not reached."""
-    log, number = this_thread.log, next_number()
+def end_forward(scope: _core.Scope, output: object = None) -> None:
+    """Does nothing if `begin_forward` was not reached."""
+    log, number = this_thread.log, compat.next_node_number()
     call = log.calls[-1]
     if call.scope is not scope:
         log.end_out_of_turn(scope)
@@ -101,11 +100,12 @@ def end(scope: _core.Scope, output: object = None) -> None:
 def _sign(output: Any, log: Log, numbers: range, levels: int = 2) -> None:
     """Let a backward pass on any thread find the log."""
     if isinstance(output, torch.Tensor):
-        with torch._C.DisableTorchFunction():
+        with compat.DisableTorchFunction():
             # Asking a view for its node can make a new one, which would reorder the backward pass.
-            node = (output if output._base is None else output._base).grad_fn
-        if node is not None and node._sequence_nr() in numbers:
-            node.metadata[MADE_BY] = (log, numbers)  # type: ignore[index]
+            base = compat.base_of(output)
+            node = (output if base is None else base).grad_fn
+        if node is not None and compat.number_of(node) in numbers:
+            node.metadata[MADE_BY] = (log, numbers)
     elif levels and isinstance(output, (tuple, list, dict)):
         for part in output.values() if isinstance(output, Mapping) else output:
             _sign(part, log, numbers, levels - 1)

@@ -19,6 +19,15 @@ FORWARD = ["blocks.0", "blocks.0/blocks.0.fc", "blocks.1", "blocks.1/blocks.1.fc
 BACKWARD = ["/".join(f"{name} (backward)" for name in path.split("/")) for path in FORWARD]
 
 
+# Some releases compile away the checks of torch's own operators.
+@torch.library.custom_op("rangesvc_tests::refuse", mutates_args=())
+def refuse(x: torch.Tensor) -> torch.Tensor:
+    raise RuntimeError("refused")
+
+
+refuse.register_fake(torch.empty_like)
+
+
 class Block(nn.Module):
     def __init__(self):
         super().__init__()
@@ -120,12 +129,12 @@ def test_an_exported_graph_has_its_root_under_the_name_of_its_class():
     ids=["pass", "backend", "inductor"],
 )
 def test_a_graph_that_raises_leaves_no_range_open(build):
-    class Factorise(nn.Module):
+    class Refuse(nn.Module):
         def forward(self, x):
-            return torch.linalg.cholesky(x)
+            return torch.ops.rangesvc_tests.refuse(x)
 
-    graph = build(Holder("solver", Factorise()))
-    with record() as recording, pytest.raises(RuntimeError, match="positive-definite") as error:
+    graph = build(Holder("solver", Refuse()))
+    with record() as recording, pytest.raises(RuntimeError, match="refused") as error:
         graph(torch.zeros(2, 2))
     assert error.traceback  # which keeps the graph's frame alive
     assert ({event.name for event in recording.ranges}, recording.open) == ({"solver"}, [])

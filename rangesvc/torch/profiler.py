@@ -7,10 +7,10 @@ from functools import wraps
 
 from rangesvc import _runtime
 from rangesvc._util import warn_once
+from rangesvc.torch import compat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import ModuleType
     from typing import Any
 
 gate = {"recording": False}
@@ -19,14 +19,13 @@ gate = {"recording": False}
 # recording. So callers hold only a token, and the events go when their recording does.
 _events: dict[object, Any] = {}
 _takes_keywords = False
-_native: Any = None
 
 
-def install(module: ModuleType) -> None:
+def install() -> None:
     """Hook `torch.autograd.profiler`. `emit_nvtx` and `emit_itt` do not pass here: their tools hear us."""
-    global _native
-    _native = sys.modules["torch._C"]
-    start_trace, on_stop = module.profile._start_trace, module._run_on_profiler_stop
+    if not compat.has("profiler"):
+        return
+    start_trace, on_stop = compat.start_trace, compat.on_profiler_stop
 
     @wraps(start_trace)
     def start(profile: Any, *args: Any, **kwargs: Any) -> Any:
@@ -41,9 +40,9 @@ def install(module: ModuleType) -> None:
         on_stop()
         _set_recording(False)
 
-    module.profile._start_trace = start
-    vars(module)["_run_on_profiler_stop"] = stop
-    if module._is_profiler_enabled and _native._autograd._profiler_type().name not in ("NVTX", "ITT"):
+    compat.replace("start_trace", start)
+    compat.replace("on_profiler_stop", stop)
+    if compat.is_profiling and compat.profiler_type().name not in ("NVTX", "ITT"):
         _set_recording(True)
 
 
@@ -63,11 +62,11 @@ def begin(name: str, keywords: dict[str, Any] | None = None) -> object:
     token = object()
     # `record_function` goes through the dispatcher, so it is slow and tracers see it. The fast event reads
     # its keywords, and so its scope, only under `record_shapes` and on a thread that the profiler follows.
-    if keywords and _takes_keywords and _native._autograd._profiler_enabled():
-        _events[token] = event = _native._profiler._RecordFunctionFast(name, (), keywords)
+    if keywords and _takes_keywords and compat.is_thread_profiled():
+        _events[token] = event = compat.FastEvent(name, (), keywords)
         event.__enter__()
     else:
-        _events[token] = _native._autograd._record_function_with_args_enter(name)
+        _events[token] = compat.begin_annotation(name)
     return token
 
 

@@ -9,7 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from rangesvc.torch._forward_log import MADE_BY, OUTSIDE, Call, Log, next_number, this_thread
+from rangesvc.torch import compat
+from rangesvc.torch.backward._forward_log import MADE_BY, OUTSIDE, Call, Log, this_thread
+from rangesvc.torch.compat import number_of
 
 Node = Any  # torch's nodes share no class
 
@@ -24,7 +26,7 @@ def walk(roots: Iterable[Node]) -> tuple[dict[Node, int], list[Node]]:
     pending = [root for root in dict.fromkeys(roots) if root is not None]
     seen = {None, *pending}
     for node in pending:
-        number = node._sequence_nr()
+        number = number_of(node)
         if number == _ACCUMULATOR:
             accumulators.append(node)
             continue
@@ -63,7 +65,7 @@ def find_owners(numbers: dict[Node, int]) -> dict[Node, Call]:
 
 def _could_all_be_from(log: Log, numbers: list[int]) -> bool:
     return (
-        max(numbers, default=-1) < next_number()
+        max(numbers, default=-1) < compat.next_node_number()
         and len(set(numbers)) == len(numbers)
         and log.claimed.isdisjoint(numbers)
     )
@@ -92,6 +94,6 @@ def inherit(roots: Iterable[Node], call: Call, made: range) -> None:
     """
     pending = list(roots)
     for node in pending:
-        if node is not None and node._sequence_nr() != _ACCUMULATOR and _OWNER not in node.metadata:
-            node.metadata[_OWNER] = call if node._sequence_nr() in made else OUTSIDE
+        if node is not None and number_of(node) != _ACCUMULATOR and _OWNER not in node.metadata:
+            node.metadata[_OWNER] = call if number_of(node) in made else OUTSIDE
             pending += [child for child, _ in node.next_functions]

@@ -227,13 +227,17 @@ def test_an_exported_program_has_only_the_models_operators(strict):
     assert [node.target for node in graph.nodes if node.op == "call_function"] == [torch.ops.aten.sin.default]
 
 
-def test_fx_and_torchscript_see_through_a_decorator():
+def test_fx_sees_through_a_decorator():
+    assert torch.equal(torch.fx.symbolic_trace(Annotated())(torch.ones(2)), torch.ones(2).sin())
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript compiler")
+def test_torchscript_sees_through_a_decorator():
     @rangesvc.annotate
     def sine(x):
         return torch.sin(x)
 
-    for traced in (torch.fx.symbolic_trace(Annotated()), torch.jit.script(sine)):
-        assert torch.equal(traced(torch.ones(2)), torch.ones(2).sin())
+    assert torch.equal(torch.jit.script(sine)(torch.ones(2)), torch.ones(2).sin())
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from functools import cache
 from threading import get_ident
 
 from rangesvc import _core
-from rangesvc.torch._fx_paths import Path, common_path
+from rangesvc.torch.compile._fx_paths import Path, common_path
 
 Names = tuple[tuple[str, bool], ...]
 

@@ -6,6 +6,7 @@ import os
 
 from rangesvc import _runtime
 from rangesvc._util import is_installed, when_imported
+from rangesvc.torch import compat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,9 +22,10 @@ def attach() -> None:
     _runtime.hooks.backward_scopes.append(_backward_scope)
     _runtime.hooks.on_proxy_class.append(_hide_from_compiler)
     _runtime.hooks.on_settings.append(lambda settings: _want_graph_hooks(settings.graphs))
-    when_imported("torch._dynamo", _install_compiler_rules)
+    when_imported(compat.COMPILER, _install_compiler_rules)
     if not _runtime.is_disabled():
         when_imported("torch.autograd.profiler", _install_profiler_hooks)
+    when_imported("rangesvc.graphs", _support_graphs)
     # The other variables wait for the first range, but by then torch may have begun a capture.
     _want_graph_hooks(os.environ.get("RANGE_GRAPHS", "").strip())
 
@@ -31,18 +33,18 @@ def attach() -> None:
 def _backward_scope(scope: Scope) -> object | None:
     if not is_installed("torch"):
         return None
-    from rangesvc.torch._backward import BackwardScope
+    from rangesvc.torch.backward import BackwardScope
 
     return BackwardScope(scope)
 
 
 def _hide_from_compiler(proxy_class: type) -> None:
     def hide(module: ModuleType) -> None:
-        from rangesvc.torch import _compile
+        from rangesvc.torch.compile import see_through
 
-        _compile.see_through(proxy_class)
+        see_through(proxy_class)
 
-    when_imported("torch._dynamo", hide)
+    when_imported(compat.COMPILER, hide)
 
 
 def _want_graph_hooks(graphs_file: str | None) -> None:
@@ -52,6 +54,15 @@ def _want_graph_hooks(graphs_file: str | None) -> None:
         when_imported("torch.cuda.graphs", _install_graph_hooks)
 
 
+def _support_graphs(graphs: ModuleType) -> None:
+    def install(module: ModuleType) -> None:
+        from rangesvc.torch import _graph_support
+
+        _graph_support.install()
+
+    when_imported("torch.autograd.profiler", install)
+
+
 def _install_graph_hooks(module: ModuleType) -> None:
     from rangesvc.torch import _graph_hooks
 
@@ -59,12 +70,12 @@ def _install_graph_hooks(module: ModuleType) -> None:
 
 
 def _install_profiler_hooks(module: ModuleType) -> None:
-    from rangesvc.torch import _profiler
+    from rangesvc.torch import profiler
 
-    _profiler.install(module)
+    profiler.install()
 
 
 def _install_compiler_rules(module: ModuleType) -> None:
-    from rangesvc.torch import _compile
+    from rangesvc.torch.compile import install_rules
 
-    _compile.install()
+    install_rules()

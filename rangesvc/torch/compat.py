@@ -1,0 +1,223 @@
+"""Every private name of torch that we use, and which feature needs which.
+
+Any release of torch may drop one. So a feature first asks `has(FEATURE)`, and stays off if the answer is no.
+After a yes, each name that it needs is an attribute of this module, under its key in `FEATURES`.
+Importing this module does not import torch.
+"""
+
+from __future__ import annotations
+
+import sys
+from _operator import attrgetter, methodcaller  # `operator` is slower to import
+
+from rangesvc._util import from_signal_handler, warn_once
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+    def __getattr__(key: str) -> Any: ...  # the names that `has` binds
+
+
+class Feature:
+    """`loss` tells the user what happens without it. Each of `needs` is a place, as MODULE:ATTRIBUTE."""
+
+    def __init__(self, loss: str, **needs: str) -> None:
+        self.loss = loss
+        self.needs = needs
+
+
+# These are in C, so the slow torch._dynamo is not imported.
+_FRAME_CONTROL = {
+    "set_frame_strategy": "torch._C:_dynamo.eval_frame.set_code_exec_strategy",
+    "FrameStrategy": "torch._C:_dynamo.eval_frame._FrameExecStrategy",
+    "skip_frame": "torch._C:_dynamo.eval_frame._FrameAction.SKIP",
+    "compile_frame": "torch._C:_dynamo.eval_frame._FrameAction.DEFAULT",
+}
+_DISABLE_TORCH_FUNCTION = "torch._C:DisableTorchFunction"
+_RUN_BACKWARD = "torch.autograd:_engine_run_backward"
+_IS_PROFILING = "torch.autograd.profiler:_is_profiler_enabled"
+_BEGIN_ANNOTATION = "torch._C:_autograd._record_function_with_args_enter"
+
+FEATURES = {
+    "modules": Feature("modules get no ranges", **_FRAME_CONTROL),
+    "shapes": Feature(
+        "module ranges get no shapes",
+        DisableTorchFunction=_DISABLE_TORCH_FUNCTION,
+        jit_tracing_state="torch._C:_get_tracing_state",
+    ),
+    "backward": Feature(
+        "backward passes get no ranges",
+        **_FRAME_CONTROL,
+        DisableTorchFunction=_DISABLE_TORCH_FUNCTION,
+        run_backward=_RUN_BACKWARD,
+        at_end_of_pass="torch.autograd:Variable._execution_engine.queue_callback",
+        next_node_number="torch._C:_autograd._get_sequence_nr",
+        node_number="torch.autograd.graph:Node._sequence_nr",
+        view_base="torch:Tensor._base",
+    ),
+    "backward beside the compiler": Feature(
+        "backward passes get no ranges once the compiler is loaded",
+        is_autograd_compiled="torch._dynamo.compiled_autograd:compiled_autograd_enabled",
+    ),
+    "profiler": Feature(
+        "torch.profiler gets no ranges",
+        start_trace="torch.autograd.profiler:profile._start_trace",
+        on_profiler_stop="torch.autograd.profiler:_run_on_profiler_stop",
+        is_profiling=_IS_PROFILING,
+        is_thread_profiled="torch._C:_autograd._profiler_enabled",
+        profiler_type="torch._C:_autograd._profiler_type",
+        begin_annotation=_BEGIN_ANNOTATION,
+        FastEvent="torch._C:_profiler._RecordFunctionFast",
+    ),
+    "replay markers": Feature(
+        "torch.profiler is not told which graph a replay runs",
+        is_profiling=_IS_PROFILING,
+        begin_annotation=_BEGIN_ANNOTATION,
+        end_annotation="torch._C:_autograd._record_function_with_args_exit",
+    ),
+    "autograd's threads": Feature(
+        "ranges on autograd's threads label no captured nodes",
+        run_backward=_RUN_BACKWARD,
+        backward_task_id="torch._C:_current_graph_task_id",
+    ),
+    "compiler rules": Feature(
+        "an annotation inside torch.compile breaks the graph",
+        never_compile="torch._dynamo.trace_rules:add",
+        type_guard="torch._dynamo.guards:GuardBuilder.TYPE_MATCH",
+        AttrSource="torch._dynamo.source:AttrSource",
+        constant_variable="torch._dynamo.variables:ConstantVariable.create",
+        VariableBuilder="torch._dynamo.variables.builder:VariableBuilder",
+        builders_by_type="torch._dynamo.variables.builder:VariableBuilder._type_dispatch_impl",
+        install_guards="torch._dynamo.variables.builder:VariableBuilder.install_guards",
+        NullContextVariable="torch._dynamo.variables.ctx_manager:NullContextVariable",
+        frame_callback="torch._C:_dynamo.eval_frame.get_eval_frame_callback",
+    ),
+    "compile backend": Feature(
+        'backend="rangesvc" runs graphs as they are, with no ranges',
+        aot_eager="torch._dynamo.backends.debugging:aot_eager",
+        boxed_nop="torch._dynamo.backends.debugging:boxed_nop",
+    ),
+    "inductor": Feature(
+        'backend="rangesvc" runs graphs without Inductor, and with no ranges',
+        compile_fx="torch._inductor.compile_fx:compile_fx",
+        mode_options="torch._inductor:list_mode_options",
+    ),
+    "inductor ranges": Feature(
+        "Inductor's kernels get no ranges",
+        compile_fx_inner="torch._inductor.compile_fx:compile_fx_inner",
+        patch_autograd_config="torch._functorch.config:patch",
+        autograd_cache="torch._functorch.config:enable_autograd_cache",
+        remote_autograd_cache="torch._functorch.config:enable_remote_autograd_cache",
+        graph_cache="torch._inductor.config:fx_graph_cache",
+        remote_graph_cache="torch._inductor.config:fx_graph_remote_cache",
+        V="torch._inductor.virtualized:V",
+        CppScheduling="torch._inductor.codegen.cpp:CppScheduling",
+        flush_cpu_kernel="torch._inductor.codegen.cpp:CppScheduling.flush",
+        generate_graph="torch._inductor.scheduler:Scheduler.codegen",
+        generate_partition="torch._inductor.scheduler:Scheduler._codegen",
+        begin_node="torch._inductor.scheduler:Scheduler.enter_context",
+        backend_for="torch._inductor.scheduler:Scheduler.get_backend",
+        flush_kernels="torch._inductor.scheduler:Scheduler.flush",
+        NopNode="torch._inductor.scheduler:NopKernelSchedulerNode",
+    ),
+}
+
+# Names that we only recognise, or only write. Nothing fails if torch stops using one, so none is probed.
+COMPILER = "torch._dynamo"
+PRIVATE_MODULE_PREFIX = "torch._"
+AUTOGRAD_THREAD_PREFIX = b"pt_autograd"
+COMPILED_CLASS = "OptimizedModule"
+COMPILED_CHILD = "_orig_mod"
+#: The children under which torch.compile, activation checkpointing and FSDP1 keep what they wrap.
+WRAPPED_CHILDREN = (COMPILED_CHILD, "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
+#: The parts of Dynamo's name for a module that the user's name for it lacks.
+UNNAMED_STEPS = ("_modules", COMPILED_CHILD, "_checkpoint_wrapped_module")
+#: Set on a compiled graph that takes its inputs as one list.
+TAKES_A_LIST = "_boxed_call"
+
+# A Python function in place of these would add a frame for each node of a backward pass.
+number_of = methodcaller("_sequence_nr")
+base_of = attrgetter("_base")
+
+_PLACES = {key: place for feature in FEATURES.values() for key, place in feature.needs.items()}
+_answers: dict[str, bool] = {}
+
+
+def has(feature: str) -> bool:
+    """Whether this torch has all that `feature` needs. The first call probes, and warns of a no."""
+    if feature not in _answers:
+        wanted = FEATURES[feature]
+        missing = _bind(wanted.needs)
+        _answers[feature] = missing is None
+        if missing:
+            version = getattr(sys.modules.get("torch"), "__version__", "of unknown version")
+            warn_once(("torch", feature), f"{wanted.loss}, because torch {version} has no {missing}")
+    return _answers[feature]
+
+
+def home(key: str) -> tuple[Any, str]:
+    """The object that holds a name, and the attribute."""
+    from importlib import import_module
+
+    module, _, path = _PLACES[key].partition(":")
+    *parents, attribute = path.split(".")
+    owner = import_module(module)
+    for parent in parents:
+        owner = getattr(owner, parent)
+    return owner, attribute
+
+
+def read(key: str) -> Any:
+    """A name's value now, which may have changed since the probe."""
+    return getattr(*home(key))
+
+
+def replace(key: str, value: object) -> None:
+    """Put `value` in the place of one of torch's names."""
+    owner, attribute = home(key)
+    setattr(owner, attribute, value)
+
+
+def _bind(needs: dict[str, str]) -> str | None:
+    """Make all of these names attributes of this module, or return the first that torch lacks."""
+    found = {}
+    for key, place in needs.items():
+        try:
+            found[key] = read(key)
+        except Exception as error:  # importing a private module can fail in any way
+            if from_signal_handler(error):
+                raise
+            return place.replace(":", ".")
+    globals().update(found)
+    return None
+
+
+def may_compile_autograd() -> bool:
+    """Whether compiled autograd is on, or this torch cannot say. This does not load the compiler."""
+    module = sys.modules.get("torch._dynamo.compiled_autograd")
+    return module is not None and (
+        not has("backward beside the compiler") or module.compiled_autograd_enabled
+    )
+
+
+def passes_through(function: _Function) -> _Function:
+    """Dynamo leaves this frame alone, and still compiles what it calls."""
+    return _skip_frame(function, callees_too=False)
+
+
+def uncompiled(function: _Function) -> _Function:
+    """Dynamo leaves this frame alone, and all that it calls. It meets our frames after a graph break."""
+    return _skip_frame(function, callees_too=True)
+
+
+def _skip_frame(function: _Function, callees_too: bool) -> _Function:
+    # Decorators run on import, before any probe. Without these names, the function's feature stays off.
+    if _bind(_FRAME_CONTROL) is None:
+        names = sys.modules[__name__]
+        callees = names.skip_frame if callees_too else names.compile_frame
+        names.set_frame_strategy(function.__code__, names.FrameStrategy(names.skip_frame, callees))
+    return function

@@ -1,0 +1,64 @@
+"""What compiled code calls in place of the range API."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from rangesvc import _core, _runtime
+
+
+class SilentScope:
+    """What `annotate` gives in compiled code. It runs as Python round a graph break."""
+
+    def __enter__(self) -> object:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        pass
+
+    def __call__(self, func: object) -> object:
+        return func
+
+
+class SilentStep(SilentScope):
+    def __enter__(self) -> int:
+        return 0
+
+
+_SCOPE, _STEP = SilentScope(), SilentStep()
+
+
+def _annotate(*args: Any, **kwargs: Any) -> object:
+    is_bare_decorator = len(args) == 1 and (
+        callable(args[0]) or isinstance(args[0], (classmethod, staticmethod, property))
+    )
+    return args[0] if is_bare_decorator else _SCOPE
+
+
+def _step() -> object:
+    return _STEP
+
+
+def _each_item(iterable: Iterable[object]) -> Iterator[object]:
+    return iter(iterable)
+
+
+def _start_range(*args: Any, **kwargs: Any) -> object:
+    return ...  # the handle that `end_range` ignores
+
+
+def _nothing(*args: Any, **kwargs: Any) -> None:
+    pass
+
+
+STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
+    _core.annotate: _annotate,
+    _core.start_range: _start_range,
+    _runtime.step: _step,
+    _runtime.steps: _each_item,
+    **dict.fromkeys((_core.mark, _core.counter, _core.push_range, _core.pop_range), _nothing),
+    **dict.fromkeys((_core.end_range, _core.start, _core.stop, _runtime.progress), _nothing),
+    # A decorator's wrapper calls these, so it needs no test for compilation on its fast path.
+    **dict.fromkeys((_core.enter, _core.leave, _core.resume, _core.suspend), _nothing),
+}
