@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import ROOT, Unavailable, clean_environment, fastest, print_table
-from rangesvc.trace.readers.json._stream import JsonStream
+from rangesvc.trace.readers.json import JsonStream
 
 SAMPLE = ROOT.parent / "shared/traces/kineto-cuda-graph/eager_twin_of_manual_capture.json.gz"
 SIZES_MB = (40, 400)

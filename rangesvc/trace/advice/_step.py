@@ -12,7 +12,7 @@ import numpy as np
 
 from rangesvc.trace.advice import _blockers as blockers
 from rangesvc.trace.advice._clocks import WAIT, Cause, Delay, Part, StepModel, in_turn, join, queue
-from rangesvc.trace.advice._details import read_details
+from rangesvc.trace.advice._stacks_and_shapes import read_details
 from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.model import (
     NONE,

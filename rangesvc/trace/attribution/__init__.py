@@ -6,7 +6,7 @@ graph was captured. `sources/` loads the labels of graphs' nodes, and `replays/`
 """
 
 from rangesvc.trace.attribution._attribute import REASONS, Attribution, attribute
-from rangesvc.trace.attribution._captures import Capture, find_captures, label_of, processes, split_context
+from rangesvc.trace.attribution._captures import Capture, find_captures, label_of, split_context
 from rangesvc.trace.attribution._nesting import MAX_DEPTH, PROFILER_STEP
 
 __all__ = [
@@ -18,6 +18,5 @@ __all__ = [
     "attribute",
     "find_captures",
     "label_of",
-    "processes",
     "split_context",
 ]

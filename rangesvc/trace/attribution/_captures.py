@@ -21,12 +21,6 @@ class Capture(NamedTuple):
     end: int
 
 
-def processes(timeline: Timeline) -> Column:
-    """For each thread, a number that the threads of one process share."""
-    numbers: dict[int | str, int] = {}
-    return np.array([numbers.setdefault(each.pid, len(numbers)) for each in timeline.threads], dtype=np.int64)
-
-
 def find_captures(timeline: Timeline) -> list[Capture]:
     """Those that begin and end in the trace, by start. Captures that overlap on a thread count as one."""
     calls = timeline.calls
@@ -83,7 +77,7 @@ def _capture_times(timeline: Timeline) -> tuple[Column, Column]:
     """When each node's capture began and ended: by its calls, or else by its first and last nodes."""
     origins = timeline.node_origins
     thread, time = origins.thread, origins.time
-    process = processes(timeline)
+    process = timeline.processes()
     captures = defaultdict(list)
     for capture in find_captures(timeline):
         captures[process[capture.thread]].append(capture)

@@ -194,3 +194,8 @@ class Timeline:
     #: Whether the producer writes kernels' template arguments and parameters in a way of its own.
     respells_kernels: bool = False
     node_origins: NodeOrigins = field(default_factory=NodeOrigins)
+
+    def processes(self) -> Column:
+        """For each thread, a number that the threads of one process share."""
+        numbers: dict[int | str, int] = {}
+        return np.array([numbers.setdefault(each.pid, len(numbers)) for each in self.threads], dtype=np.int64)

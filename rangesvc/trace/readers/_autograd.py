@@ -57,7 +57,7 @@ class Autograd:
     def _sources(self, timeline: Timeline) -> defaultdict[int, set[int]]:
         """For each thread where flows end, the threads where they start."""
         flows = self._flows
-        process = Numbering().column(thread.pid for thread in timeline.threads)
+        process = timeline.processes()
         keys = flows["id"] * len(process) + process[flows["thread"]]
         order = np.lexsort((1 - flows["starts"], flows["time"], keys))
         keys, threads, starts = keys[order], flows["thread"][order], flows["starts"][order] == 1

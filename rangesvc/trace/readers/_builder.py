@@ -119,10 +119,8 @@ class Builder:
         """A stream that has no track of its own in the file."""
         key = (process, device, name)
         if key not in self._trackless_streams:
-            pid, tid = (
-                _FIRST_DEVICE_PID + self._devices[process, device],
-                _FIRST_STREAM_TID + len(self.streams),
-            )
+            pid = _FIRST_DEVICE_PID + self._devices[process, device]
+            tid = _FIRST_STREAM_TID + len(self.streams)
             self._trackless_streams[key] = self.streams.number(pid, tid, name, device)
         return self._trackless_streams[key]
 

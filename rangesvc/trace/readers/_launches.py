@@ -35,7 +35,7 @@ def find_launches(timeline: Timeline, evidence: Evidence) -> Column:
     work, calls = timeline.work, timeline.calls
     if not len(work) or not len(calls):
         return np.full(len(work), NONE)
-    process = Numbering().column(thread.pid for thread in timeline.threads)[calls.thread]
+    process = timeline.processes()[calls.thread]
     groups = [np.flatnonzero(process == each) for each in np.unique(process)]
     if len(groups) == 1:
         launch = _by_correlation(timeline, evidence, groups[0])

@@ -6,9 +6,9 @@ from collections import defaultdict
 
 from rangesvc.trace.model import SliceKind, Timeline, TraceError
 from rangesvc.trace.readers import _kineto_events as kineto
+from rangesvc.trace.readers._begin_end import ASYNC_PHASES, NESTED_PHASES, Pairs
 from rangesvc.trace.readers._builder import Builder
 from rangesvc.trace.readers._format import Format, TraceFile
-from rangesvc.trace.readers._pairs import ASYNC_PHASES, NESTED_PHASES, Pairs
 from rangesvc.trace.readers.json import Batch, Event, JsonStream
 
 #: What we add to a trace ourselves, and Kineto's arrows to the GPU, which repeat its correlation ids.

@@ -6,10 +6,10 @@ from typing import Any
 
 from rangesvc._util import RECORDING_FORMAT
 from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, TraceError
+from rangesvc.trace.readers._begin_end import NESTED_PHASES, Pairs
 from rangesvc.trace.readers._builder import Builder
 from rangesvc.trace.readers._columns import Memo, column
 from rangesvc.trace.readers._format import Format, TraceFile
-from rangesvc.trace.readers._pairs import NESTED_PHASES, Pairs
 from rangesvc.trace.readers.json import NO_TIME, Event, nanoseconds
 
 _VERSION = 1

@@ -17,7 +17,6 @@ from rangesvc.trace.attribution import (
     attribute,
     find_captures,
     label_of,
-    processes,
     split_context,
 )
 from rangesvc.trace.attribution.replays import Graph, GraphLabels, Node
@@ -100,7 +99,7 @@ class _Captured:
         timeline = found.timeline
         self._found = found
         self._captures = captures
-        self._process = processes(timeline)
+        self._process = timeline.processes()
         self._types = {
             row: node_type
             for node_type, kinds in (_NODE_CALLS if captures else {}).items()
@@ -173,7 +172,7 @@ class _Eager:
 
     def whole(self) -> Iterator[Graph]:
         timeline = self._found.timeline
-        groups = self._groups(processes(timeline)[timeline.calls.thread[self._call]])
+        groups = self._groups(timeline.processes()[timeline.calls.thread[self._call]])
         return (self._graph(at, NONE) for at in groups.values())
 
     def _groups(self, keys: Column) -> dict[int, Column]:
