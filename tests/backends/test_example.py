@@ -65,8 +65,8 @@ def test_the_example_in_perfetto(run_python, tmp_path):
 
 @pytest.fixture
 def manuals_backend(tmp_path):
-    """Saves the backend in docs/backends.md as a module, and returns the lines that declare it."""
-    manual = (ROOT / "docs" / "backends.md").read_text()
+    """Saves the backend in docs/guides/write-a-backend.md as a module, and returns its entry point."""
+    manual = (ROOT / "docs" / "guides" / "write-a-backend.md").read_text()
     source = re.search(r"```python\n(# slow_ranges\.py\n.*?)```", manual, re.DOTALL)[1]
     assert len(source.splitlines()) <= 20
     (tmp_path / "slow_ranges.py").write_text(source)
