@@ -1,4 +1,4 @@
-/* Turns records into Chrome trace events. docs/recordings.md describes them. */
+/* Turns records into Chrome trace events. docs/reference/formats.md describes them. */
 #ifndef RANGESVC_CHROME_H
 #define RANGESVC_CHROME_H
 

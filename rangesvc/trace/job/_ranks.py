@@ -1,7 +1,8 @@
 """Compares the ranks of a job: each range's spread, and the rank that the others wait for.
 
 Ranks that synchronise all take equally long over a step. So the straggler shows as extra time in some
-ranges and less in those that wait, and the task is to tell which are which. See docs/ranks.md.
+ranges and less in those that wait, and the task is to tell which are which.
+See docs/reference/attribution.md.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The files of the `trace` backend, as docs/recordings.md describes them."""
+"""The files of the `trace` backend, as docs/reference/formats.md describes them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Splits GPU time into compute, communication and idle. docs/breakdown.md states the rules."""
+"""Splits GPU time into compute, communication and idle. docs/reference/attribution.md states the rules."""
 
 from __future__ import annotations
 
