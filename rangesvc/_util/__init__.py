@@ -1,4 +1,4 @@
-"""What both halves need: ranks, files, gzip, import hooks, warnings, and the names of formats."""
+"""What both halves need: ranks, files, gzip, import hooks, warnings, durations, and the names of formats."""
 
 from rangesvc._util.imports import is_installed, when_imported
 from rangesvc._util.ranks import current_rank, fill_path
@@ -6,6 +6,7 @@ from rangesvc._util.warnings import from_signal_handler, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from rangesvc._util.durations import format_duration
     from rangesvc._util.files import AtomicFile, claim, with_suffix
     from rangesvc._util.inflating import unpacked
 else:
@@ -16,6 +17,8 @@ else:
             from rangesvc._util import files as home
         elif name == "unpacked":
             from rangesvc._util import inflating as home
+        elif name == "format_duration":
+            from rangesvc._util import durations as home
         else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(home, name)
@@ -42,6 +45,7 @@ __all__ = [
     "claim",
     "current_rank",
     "fill_path",
+    "format_duration",
     "from_signal_handler",
     "is_installed",
     "unpacked",

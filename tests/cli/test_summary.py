@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 import rangesvc
 from rangesvc.cli import main
-from rangesvc.render.text._summary_table import short_kernel_name
+from rangesvc.render.text import short_kernel_name
 from tests.trace.summaries import adds_up, launch, span, write
 
 

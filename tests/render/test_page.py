@@ -2,6 +2,8 @@
 
 import pytest
 
+from rangesvc.render import format_duration
+
 from rangesvc.trace.summary._schema import Gpu, Range, Summary
 from tests.render.jobs import SLOW_PATH, SLOW_RANK, huge_summary, write_training_job
 from tests.trace.summaries import launch, span, write
@@ -134,3 +136,10 @@ def test_an_empty_summary_says_so_and_takes_another_section(show_summary):
     assert "The trace has no ranges." in page.inner_text("#findings")
     assert page.locator("nav a").all_text_contents()[-2:] == ["Advice", "Coverage"]
     assert page.inner_text("#advice p") == "a < b"
+
+
+def test_the_page_writes_times_as_python_does(show_summary):
+    ties = [0.5, 1.5, 1005, 1015, 1125, 1375, 2_625_000]
+    times = [0, 999, 1000, 999_999, -1500, 1234 * 10**9, *ties, *(7**power for power in range(18))]
+    page = show_summary(Summary(ranges=[Range(("a",), 1, 10)], gpu=Gpu()))
+    assert page.evaluate("times => times.map(page.duration)", times) == list(map(format_duration, times))

@@ -1,4 +1,8 @@
-"""HTML pages that work offline."""
+"""Results as single HTML files that work offline. Importing this needs Plotly.
+
+`render_report` shows a whole job, with any more `Section`s, such as `advice_section`'s.
+`render_causal` shows causal curves. The scripts and the style lie beside the code that embeds them.
+"""
 
 from rangesvc.render.html._advice import advice_section
 from rangesvc.render.html._causal import render_causal

@@ -23,7 +23,7 @@ def advice_section(advice: Advice | None, origin: str) -> Section:
         parts = [
             f"<p>{escape(' '.join(headline(advice)))}</p>",
             table("Stretches that a graph could capture", STRETCH_HEADINGS, stretch_rows(advice)),
-            note(STRETCH_LEGEND) * bool(advice.stretches),
+            note(STRETCH_LEGEND) if advice.stretches else "",
             table("What stands in the way", BLOCKER_HEADINGS, blocker_rows(advice)),
         ]
     return Section("advice", "Graph advice", "".join(parts) + note(origin))

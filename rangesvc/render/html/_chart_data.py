@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from math import ceil
 from statistics import median_low
 from typing import Any
 
 from msgspec import Struct
 
-from rangesvc.render.html._findings import whole_steps
-from rangesvc.render.text import short_kernel_name, step_share
-from rangesvc.trace.summary import Range, Step, Summary
+from rangesvc.render.text import short_kernel_name
+from rangesvc.trace.summary import METRICS, Place, Range, Step, Summary, counted_steps, metrics_in, step_share
 
 MOST_STEP_POINTS = 1000
 MOST_HEAT_RANGES = 30
 MOST_HEAT_RANKS = 48
+# A range's details give its breakdown.
+_IN_THE_PAGE = Place.REPORT | Place.BREAKDOWN
 
 
 class StepTimes(Struct):
@@ -47,31 +49,32 @@ def range_columns(summary: Summary) -> dict[str, Any]:
     columns = {
         "name": [row.path[-1] for row in rows],
         "parent": [index.get(row.path[:-1]) for row in rows],
-        "count": [row.count for row in rows],
+        **{m.key: [getattr(row, m.key) for row in rows] for m in METRICS if m.shows & _IN_THE_PAGE},
         "unfinished": [row.unfinished for row in rows],
-        "cpu": [row.cpu_ns for row in rows],
-        "cpu_self": [row.cpu_self_ns for row in rows],
-        "gpu": [row.gpu_ns for row in rows],
-        "gpu_self": [row.gpu_self_ns for row in rows],
-        "exposed": [row.exposed_communication_ns for row in rows],
-        "split": [(row.compute_ns, row.communication_ns, row.idle_ns) for row in rows],
         "share": [share(row) for row in rows],
         "spread": [ranks and (ranks.min_ns, ranks.median_ns, ranks.max_ns) for ranks in spreads],
         "excess": [ranks and ranks.max_ns - ranks.median_ns for ranks in spreads],
         "slowest": [ranks and ranks.slowest_rank for ranks in spreads],
         "kernels": [[(number[top.name], top.events, top.ns) for top in row.kernels] for row in rows],
     }
-    return {"ranges": columns, "kernels": [(name, short_kernel_name(name)) for name in names]}
+    return {
+        "ranges": columns,
+        "metrics": [
+            (metric.key, metric.heading, metric.unit) for metric in metrics_in(summary, Place.REPORT)
+        ],
+        "kernels": [(name, short_kernel_name(name)) for name in names],
+    }
 
 
 def step_times(summary: Summary) -> StepTimes | None:
     by_number: defaultdict[int, list[Step]] = defaultdict(list)
-    for step in whole_steps(summary):
+    for index in counted_steps(summary):
+        step = summary.steps[index]
         by_number[step.number].append(step)
     if not by_number:
         return None
     numbers = sorted(by_number)
-    stride = -(-len(numbers) // MOST_STEP_POINTS)
+    stride = ceil(len(numbers) / MOST_STEP_POINTS)
     points = [
         sorted((step for at in numbers[first : first + stride] for step in by_number[at]), key=_step_ns)
         for first in range(0, len(numbers), stride)
@@ -96,7 +99,7 @@ def heat_map(summary: Summary) -> Heat | None:
     ranks = sorted({source.job_rank for source in summary.sources})
     if len(ranks) < 2 or not summary.ranges:
         return None
-    steps = Counter(summary.sources[step.source].job_rank for step in summary.steps)
+    steps = Counter(summary.sources[summary.steps[at].source].job_rank for at in counted_steps(summary))
     per_step = len(steps) == len(ranks)
     rows = _most_uneven(summary)
     times = [
@@ -109,7 +112,10 @@ def heat_map(summary: Summary) -> Heat | None:
         return bool(summary.straggler and summary.straggler.rank == rank), max(distances)
 
     shown = sorted(sorted(ranks, key=interest, reverse=True)[:MOST_HEAT_RANKS])
-    paths = ["/".join(row.path) + " (CPU)" * bool(summary.gpu.events and not row.gpu_events) for row in rows]
+    paths = []
+    for row in rows:
+        lacks_gpu_work = summary.gpu.events and not row.gpu_events
+        paths.append("/".join(row.path) + (" (CPU)" if lacks_gpu_work else ""))
     return Heat(per_step, paths, shown, medians, [[time.get(rank) for rank in shown] for time in times])
 
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from operator import attrgetter
-from statistics import median_low
 from typing import NamedTuple
 
-from rangesvc.render import format_duration
-from rangesvc.trace.summary import Amount, Range, Step, Summary
+from rangesvc.render import format_duration, plural
+from rangesvc.trace.summary import Amount, Range, Summary, counted_steps, typical_step
 
 # Shares below which a finding would be noise.
 _NOTABLE = 0.05
@@ -29,19 +28,9 @@ def findings(summary: Summary) -> list[Finding]:
     return [finding for find in _FINDERS for finding in find(summary)]
 
 
-def whole_steps(summary: Summary) -> list[Step]:
-    """Leaves out steps that were cut short, and the empty one that a profiler leaves when it stops."""
-    finished = [step for step in summary.steps if not step.unfinished]
-    return [step for step in finished if step.gpu_period_ns is not None] or finished
-
-
 def percent(part: int, whole: int) -> str:
     share = 100 * part / max(whole, 1)
     return "under 0.1%" if 0 < share < 0.1 else f"{share:.1f}%"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def total(*groups: dict[str, Amount]) -> Amount:
@@ -76,13 +65,15 @@ def _straggler(summary: Summary) -> Iterator[Finding]:
 
 
 def _steps(summary: Summary) -> Iterator[Finding]:
-    if not (steps := whole_steps(summary)):
+    if not (counted := counted_steps(summary)):
         return
-    median, slowest = median_low(step.ns for step in steps), max(steps, key=lambda step: step.ns)
+    steps = [summary.steps[index] for index in counted]
+    median = summary.steps[typical_step(summary.steps, counted)].ns
+    slowest = max(steps, key=lambda step: step.ns)
     detail = f"That is the median of {plural(len(steps), 'step')}"
     detail += f" in {len(summary.sources):,} files." if len(summary.sources) > 1 else "."
     if slowest.ns > _OUTLIER_RATIO * median:
-        where = f" on rank {summary.sources[slowest.source].job_rank}" * (len(summary.sources) > 1)
+        where = f" on rank {summary.sources[slowest.source].job_rank}" if len(summary.sources) > 1 else ""
         detail += f" The slowest, step {slowest.number}{where}, takes {format_duration(slowest.ns)}."
     yield Finding(f"A step takes {format_duration(median)}.", detail)
 

@@ -7,13 +7,11 @@ from html import escape
 
 import msgspec
 
-from rangesvc.render import format_duration
+from rangesvc.render import format_duration, plural
 from rangesvc.render.html._chart_data import Heat, StepTimes, heat_map, range_columns, step_times
-from rangesvc.render.html._findings import findings, percent, plural, total
+from rangesvc.render.html._findings import findings, percent, total
 from rangesvc.render.html._page import Section, asset, note, plot, render_page, table
-from rangesvc.trace.attribution import REASONS
-from rangesvc.trace.attribution.replays import UNMATCHED
-from rangesvc.trace.summary import Amount, Summary
+from rangesvc.trace.summary import Amount, Summary, remedy_for
 
 _SCRIPTS = ("ranges.js", "flame.js", "tree.js", "charts.js")
 
@@ -36,7 +34,7 @@ def render_report(summary: Summary, title: str, more: Sequence[Section] = ()) ->
 
 def _findings(summary: Summary) -> str:
     items = "".join(
-        f'<li class="{"alert" * alert}"><strong>{escape(lead)}</strong> {escape(detail)}</li>'
+        f'<li class="{"alert" if alert else ""}"><strong>{escape(lead)}</strong> {escape(detail)}</li>'
         for lead, detail, alert in findings(summary)
     )
     counts = (
@@ -96,8 +94,8 @@ def _coverage(summary: Summary) -> str:
     skipped = [(cause, f"{count:,}") for cause, count in summary.skipped.items()]
     parts = (
         f"<p>{escape(text)}</p>",
-        _causes("Not attributed", gpu.unattributed, dict(REASONS.values()), gpu.ns),
-        _causes("Graph events left at their launch", gpu.graph_unmatched, dict(UNMATCHED.values()), gpu.ns),
+        _causes("Not attributed", gpu.unattributed, gpu.ns),
+        _causes("Graph events left at their launch", gpu.graph_unmatched, gpu.ns),
         table("Files that could not be read", ("File", "Cause"), [(f.path, f.error) for f in summary.failed]),
         table("Warnings", ("File", "Events", "Time", "Warning"), warnings),
         table("Records skipped or mended", ("Cause", "Records"), skipped),
@@ -105,9 +103,15 @@ def _coverage(summary: Summary) -> str:
     return "".join(parts)
 
 
-def _causes(caption: str, amounts: dict[str, Amount], remedies: dict[str, str], gpu_ns: int) -> str:
+def _causes(caption: str, amounts: dict[str, Amount], gpu_ns: int) -> str:
     rows = [
-        (cause, f"{lost.events:,}", format_duration(lost.ns), percent(lost.ns, gpu_ns), remedies[cause])
+        (
+            cause,
+            f"{lost.events:,}",
+            format_duration(lost.ns),
+            percent(lost.ns, gpu_ns),
+            remedy_for(cause) or "",
+        )
         for cause, lost in sorted(amounts.items(), key=lambda item: -item[1].ns)
     ]
     return table(caption, ("Cause", "Events", "Time", "Share", "Remedy"), rows)

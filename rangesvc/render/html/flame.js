@@ -49,7 +49,7 @@ const flame = (() => {
   }
 
   function describe(bars, omitted, key) {
-    const what = `${key.toUpperCase()} time`;
+    const what = `${measure.value.toUpperCase()} time`;
     if (!top.room) return `No ${what} here.`;
     const notes = [`${top === ranges.root ? top.name : ranges.path(top)}: ${what}, summed over the job. Click a bar to zoom.`];
     if (bars.some(({ range }) => range.room > range[key])) {
@@ -60,14 +60,14 @@ const flame = (() => {
   }
 
   function draw() {
-    const key = measure.value;
+    const key = `${measure.value}_ns`;
     measureRoom(key);
     const { bars, omitted } = layOut(key);
     const levels = Math.max(0, ...bars.map((bar) => bar.level)) + 1;
     const width = byId("flame-plot").clientWidth;
     const hover = (range) =>
       `${label(shorten(ranges.path(range), 120))}<br>${duration(range[key])}, ` +
-      `self ${duration(range[`${key}_self`])}, count ${count(range.count)}`;
+      `self ${duration(range[`${measure.value}_self_ns`])}, count ${count(range.count)}`;
     const trace = {
       type: "bar", orientation: "h", width: 1, hoverinfo: "text",
       textposition: "inside", insidetextanchor: "start", textangle: 0, constraintext: "none",
@@ -98,7 +98,7 @@ const flame = (() => {
   }
 
   if (!page.data.has_gpu) measure.options[0].remove();
-  if (!ranges.all.some((range) => range.gpu)) measure.value = "cpu";
+  if (!ranges.all.some((range) => range.gpu_ns)) measure.value = "cpu";
   measure.onchange = draw;
   byId("zoom-in").onclick = () => zoom(ranges.all[byId("inside").value]);
   byId("zoom-out").onclick = () => zoom(top.parent);

@@ -36,9 +36,14 @@ const page = (() => {
   const unit = (ns) => UNITS.find(([, size]) => Math.abs(ns) >= size) ?? UNITS.at(-1);
   const count = (number) => number.toLocaleString("en-US");
 
+  const decimals = (digits) =>
+    new Intl.NumberFormat("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven" });
+  const WHOLE = decimals(0), HUNDREDTHS = decimals(2);
+
+  /** The twin of Python's `format_duration`, which rounds a float's exact value: hence the 30 digits. */
   function duration(ns) {
     const [name, size] = unit(ns);
-    return `${(ns / size).toFixed(size === 1 ? 0 : 2)} ${name}`;
+    return `${(size === 1 ? WHOLE : HUNDREDTHS).format((ns / size).toFixed(30))} ${name}`;
   }
 
   function draw(id, traces, { xaxis, yaxis, ...layout }) {

@@ -4,23 +4,19 @@
   const { byId, element, duration, count, data } = page;
   const PAGE_ROWS = 100, FIRST_ROWS = 25, INDENT_PX = 16, DEEPEST_INDENT = 24;
   const time = (ns) => (ns ? duration(ns) : "-");
+  const number = (value) => (value === null ? "-" : count(value));
   const percent = (share) => (!share ? "-" : share < 0.1 ? "<0.1%" : `${share.toFixed(1)}%`);
   const any = (key) => ranges.all.some((range) => range[key]);
   const columns = [
     { key: "name", heading: "Range" },
-    { key: "count", heading: "Count", show: count },
-    { key: "cpu", heading: "CPU", show: time },
-    { key: "cpu_self", heading: "CPU self", show: time },
-    data.has_gpu && { key: "gpu", heading: "GPU", show: time },
-    data.has_gpu && { key: "gpu_self", heading: "GPU self", show: time },
-    any("exposed") && { key: "exposed", heading: "Exposed comm.", show: time },
+    ...data.metrics.map(([key, heading, unit]) => ({ key, heading, show: unit === "ns" ? time : number })),
     any("share") && { key: "share", heading: "Of step", show: percent },
     any("spread") && { key: "excess", heading: "Slowest − median", show: time },
     any("spread") && { key: "slowest", heading: "Slowest rank", show: (rank) => String(rank ?? "-") },
   ].filter(Boolean);
   const body = byId("tree").tBodies[0];
   const collator = new Intl.Collator("en", { numeric: true });
-  let sort = { key: data.has_gpu ? "gpu" : "cpu", sign: -1 };
+  let sort = { key: data.has_gpu ? "gpu_ns" : "cpu_ns", sign: -1 };
   let open = firstLevels(), found = null, detailed = null, first = 0;
 
   /** As many whole levels as fit in a glance. */
@@ -113,9 +109,10 @@
     const kernels = range.kernels.map(([name, events, ns]) => line("td", duration(ns), count(events), kernelName(name)));
     const notes = [ranges.path(range)];
     if (range.unfinished) notes.push(`Still open when the trace ended: ${count(range.unfinished)}.`);
-    if (range.gpu) {
-      const [compute, communication, idle] = range.split.map(duration);
-      notes.push(`Compute ${compute}, communication ${communication} (${duration(range.exposed)} exposed), idle ${idle}.`);
+    if (range.gpu_ns) {
+      const [compute, communication, idle] = [range.compute_ns, range.communication_ns, range.idle_ns].map(duration);
+      const exposed = duration(range.exposed_communication_ns);
+      notes.push(`Compute ${compute}, communication ${communication} (${exposed} exposed), idle ${idle}.`);
     }
     if (range.spread) {
       const [least, median, most] = range.spread.map(duration);

@@ -20,7 +20,7 @@ def headline(advice: Advice) -> list[str]:
     lines = []
     if advice.step is not None:
         is_known = advice.gpu_busy_ns > 0 and advice.verdict not in ("missing_kernels", "hidden_work")
-        busy = f", with the GPU busy for {format_duration(advice.gpu_busy_ns)}" * is_known
+        busy = f", with the GPU busy for {format_duration(advice.gpu_busy_ns)}" if is_known else ""
         lines.append(f"A typical step (number {advice.step}) takes {format_duration(advice.step_ns)}{busy}.")
     if saving := advice.step_ns - advice.predicted_step_ns:
         lines.append(
@@ -61,7 +61,7 @@ def _ranges(paths: list[tuple[str, ...]]) -> str:
     """The path that they share, and the ranges just below it."""
     shared = [level[0] for level in takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))]
     below = list(dict.fromkeys(path[len(shared)] for path in paths if len(path) > len(shared)))
-    more = f" and {len(below) - _MOST_RANGES:,} more" * (len(below) > _MOST_RANGES)
+    more = f" and {len(below) - _MOST_RANGES:,} more" if len(below) > _MOST_RANGES else ""
     joint = ", including " if tuple(shared) in paths else ": "
     texts = ("/".join(shared), ", ".join(below[:_MOST_RANGES]) + more)
     return joint.join(filter(None, texts)) or "(no range)"

@@ -25,7 +25,9 @@ def print_curves(curves: Sequence[Curve]) -> None:
 
 
 def _title(curve: Curve) -> str:
-    return printable(curve.name + (f" ({curve.kind} of {curve.progress_point})" * bool(curve.progress_point)))
+    if curve.progress_point:
+        return printable(f"{curve.name} ({curve.kind} of {curve.progress_point})")
+    return printable(curve.name)
 
 
 def _curve(curve: Curve, low: float, high: float) -> str:

@@ -6,10 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from rangesvc.render import format_duration, printable
+from rangesvc.render import format_duration, plural, printable
+from rangesvc.render.text._cells import metric_cell, short_kernel_name
 from rangesvc.render.text._columns import Line, lay_out
-from rangesvc.render.text._summary_table import short_kernel_name
 from rangesvc.trace.diff import Change, Diff, KernelChange, Path, Side, paired
+from rangesvc.trace.summary import METRICS, Metric
 
 _MOST_KERNELS = 3
 _MOST_LISTED = 20
@@ -20,14 +21,15 @@ _UNPAIRED = {"added": "Only in AFTER", "removed": "Only in BEFORE"}
 
 def table(diff: Diff) -> Iterator[str]:
     yield _title(diff)
-    lines, own = [Line(0, "range", _headings(diff))], _own_changes(diff)
+    metrics, own = _other_metrics(diff), _own_changes(diff)
+    lines = [Line(0, "range", _headings(diff, metrics))]
     previous: Path = ()
     for change in _counted(diff):
         path = change.path
         for depth in range(len(path) - 1):
             if path[: depth + 1] != previous[: depth + 1]:
                 lines.append(Line(depth, path[depth]))
-        lines.append(Line(len(path) - 1, path[-1], _cells(diff, change)))
+        lines.append(Line(len(path) - 1, path[-1], _cells(diff, change, metrics)))
         if path in own:
             for kernel in change.kernels[:_MOST_KERNELS]:
                 lines.append(Line(len(path), f"* {short_kernel_name(kernel.name)}", _kernel_cells(kernel)))
@@ -46,12 +48,13 @@ def markdown(diff: Diff) -> Iterator[str]:
     if diff.verdict == "failed":
         yield from (*_cut([f"- {line}" for line in _regressions(diff, _code)], "- "), "")
     yield _title(diff)
-    changes, own, headings = _counted(diff), _own_changes(diff), _headings(diff)
+    metrics = _other_metrics(diff)
+    changes, own, headings = _counted(diff), _own_changes(diff), _headings(diff, metrics)
     changes.sort(key=lambda change: (not change.regression, change.status == "same", -abs(change.change_ns)))
     if changes:
         yield from ("", _row("range", headings), _row(":--", ["--:"] * len(headings)))
     for change in changes[:_MOST_MARKDOWN_ROWS]:
-        yield _row(_code("/".join(change.path)), _cells(diff, change))
+        yield _row(_code("/".join(change.path)), _cells(diff, change, metrics))
         if change.path in own:
             for kernel in change.kernels[:_MOST_KERNELS]:
                 cells = _kernel_cells(kernel)
@@ -86,30 +89,46 @@ def _own_changes(diff: Diff) -> set[Path]:
 
 def _title(diff: Diff) -> str:
     measure = "GPU" if diff.measure == "gpu_ns" else "CPU"
-    where = ", on each range's slowest rank" * _has_ranks(diff)
+    where = ", on each range's slowest rank" if _has_ranks(diff) else ""
     return f"{measure} time per {diff.per}{where}. Before: {_side(diff.before)}. After: {_side(diff.after)}."
 
 
 def _side(side: Side) -> str:
-    ranks = f"{side.ranks:,} ranks, " * (side.ranks > 1)
+    ranks = f"{side.ranks:,} ranks, " if side.ranks > 1 else ""
     if side.step_ns is None:
         return f"{ranks}no steps"
-    return f"{ranks}{side.steps:,} step{'s' * (side.steps > 1)} of {format_duration(side.step_ns)}"
+    return f"{ranks}{plural(side.steps, 'step')} of {format_duration(side.step_ns)}"
 
 
 def _has_ranks(diff: Diff) -> bool:
     return diff.after.ranks > 1 or diff.before.ranks > 1
 
 
-def _headings(diff: Diff) -> list[str]:
-    return ["before", "after", "change", "noise", *["rank"] * _has_ranks(diff), "result"]
+def _other_metrics(diff: Diff) -> list[Metric]:
+    """Those beside the compared time, of which some range has a value."""
+    pairs = (pair for change in diff.ranges if change.metrics for pair in change.metrics.items())
+    keys = {key for key, values in pairs if values.before or values.after}
+    return [metric for metric in METRICS if metric.key in keys]
 
 
-def _cells(diff: Diff, change: Change) -> list[str]:
-    rank = "-" if change.after_rank is None else str(change.after_rank)
-    result = "FAILED" if change.regression else change.status
-    times = [_time(change.before_ns), _time(change.after_ns), _change(change), _noise(change)]
-    return [*times, *[rank] * _has_ranks(diff), result]
+def _headings(diff: Diff, metrics: list[Metric]) -> list[str]:
+    headings = ["before", "after", "change", "noise"]
+    if _has_ranks(diff):
+        headings.append("rank")
+    headings.append("result")
+    return headings + [f"{m.heading} per call" if m.adds_up else m.heading for m in metrics]
+
+
+def _cells(diff: Diff, change: Change, metrics: list[Metric]) -> list[str]:
+    cells = [_time(change.before_ns), _time(change.after_ns), _change(change), _noise(change)]
+    if _has_ranks(diff):
+        cells.append("-" if change.after_rank is None else str(change.after_rank))
+    cells.append("FAILED" if change.regression else change.status)
+    if change.metrics:
+        for metric in metrics:
+            values = change.metrics[metric.key]
+            cells.append(f"{metric_cell(metric, values.before)} to {metric_cell(metric, values.after)}")
+    return cells
 
 
 def _kernel_cells(kernel: KernelChange) -> list[str]:
@@ -137,24 +156,29 @@ def _noise(change: Change) -> str:
 def _footer(diff: Diff, quote: Callable[[str], str], bullet: str) -> Iterator[str]:
     for status, heading in _UNPAIRED.items():
         found = sorted((c for c in diff.ranges if c.status == status), key=lambda c: -abs(c.change_ns))
-        lines = [
-            bullet + quote("/".join(c.path)) + f": {_time(abs(c.change_ns))}" * bool(c.change_ns)
-            for c in found
-        ]
+        lines = []
+        for change in found:
+            time = f": {_time(abs(change.change_ns))}" if change.change_ns else ""
+            lines.append(bullet + quote("/".join(change.path)) + time)
         if lines:
             yield from ("", f"{heading}:", *_cut(lines, bullet))
     compared = paired(diff)
     moved = sum(change.path != change.before_path for change in compared)
     small = sum(not change.counts for change in compared)
-    remarks = [f"Ranges paired by the endings of their paths: {moved:,}."] * bool(moved)
-    remarks += [f"Ranges under {diff.min_share_percent:g}%, not shown or counted: {small:,}."] * bool(small)
+    remarks = []
+    if moved:
+        remarks.append(f"Ranges paired by the endings of their paths: {moved:,}.")
+    if small:
+        remarks.append(f"Ranges under {diff.min_share_percent:g}%, not shown or counted: {small:,}.")
     if remarks:
         yield from ("", *remarks)
 
 
 def _cut(lines: list[str], bullet: str) -> list[str]:
     rest = len(lines) - _MOST_LISTED
-    return lines[:_MOST_LISTED] + [f"{bullet}and {rest:,} more, which the JSON lists"] * (rest > 0)
+    if rest <= 0:
+        return lines
+    return [*lines[:_MOST_LISTED], f"{bullet}and {rest:,} more, which the JSON lists"]
 
 
 def _verdict(diff: Diff) -> str:
@@ -170,7 +194,8 @@ def _verdict(diff: Diff) -> str:
 
 def _regressions(diff: Diff, quote: Callable[[str], str]) -> Iterator[str]:
     for change in regressions(diff):
-        rank = f" on rank {change.after_rank}" * (diff.after.ranks > 1 and change.after_rank is not None)
+        names_rank = diff.after.ranks > 1 and change.after_rank is not None
+        rank = f" on rank {change.after_rank}" if names_rank else ""
         times = f"{_time(change.before_ns)} to {_time(change.after_ns)}"
         yield f"{quote('/'.join(change.path))}: {_change(change)}{rank} ({times}, noise {_noise(change)})"
 
@@ -185,5 +210,5 @@ def _code(text: str) -> str:
     if len(text) > _LONGEST_MARKDOWN_NAME:
         text = f"..{text[-_LONGEST_MARKDOWN_NAME:]}"
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    pad = " " * (len(fence) > 1 or not text)
+    pad = " " if len(fence) > 1 or not text else ""
     return f"{fence}{pad}{text}{pad}{fence}"

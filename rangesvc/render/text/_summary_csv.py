@@ -9,15 +9,18 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import astuple
 
 from rangesvc.render import printable
-from rangesvc.render.text._summary_table import step_share, steps_with_ranges
-from rangesvc.trace.summary import BREAKDOWN, Summary
+from rangesvc.render.text._summary_table import steps_with_ranges
+from rangesvc.trace.summary import METRICS, Place, Summary, step_share
 
-_FIGURES = (
-    *("count", "cpu_ns", "cpu_self_ns", "gpu_events", "gpu_ns", "gpu_self_ns", "gpu_busy_ns"),
-    *("cpu_p50_ns", "cpu_p99_ns", "backward_cpu_ns", "backward_gpu_ns"),
-)
+_KEYS = [metric.key for metric in METRICS if Place.CSV in metric.shows]
 _SPREAD = ("rank_measure", "rank_min_ns", "rank_median_ns", "rank_max_ns", "slowest_rank")
-_HEADINGS = ("path", *_FIGURES, "step_percent", "unattributed", "kernel", *BREAKDOWN, *_SPREAD)
+# Scripts count columns, so these keep their places, and any other metric comes after them.
+_FIXED_HEADINGS = (
+    *("path", "count", "cpu_ns", "cpu_self_ns", "gpu_events", "gpu_ns", "gpu_self_ns", "gpu_busy_ns"),
+    *("cpu_p50_ns", "cpu_p99_ns", "backward_cpu_ns", "backward_gpu_ns", "step_percent", "unattributed"),
+    *("kernel", "compute_ns", "communication_ns", "exposed_communication_ns", "idle_ns", *_SPREAD),
+)
+_HEADINGS = (*_FIXED_HEADINGS, *(key for key in _KEYS if key not in _FIXED_HEADINGS))
 _STEP_HEADINGS = ("source", "rank", "step", "step_ns", "path", "count", "cpu_ns", "gpu_ns")
 
 
@@ -38,10 +41,10 @@ def _range_records(summary: Summary) -> Iterator[dict[str, object]]:
     share = step_share(summary)
     for row in summary.ranges:
         path, percent = "/".join(row.path), share(row)
-        figures = {key: getattr(row, key) for key in (*_FIGURES, *BREAKDOWN)}
+        figures = {key: getattr(row, key) for key in _KEYS}
         if row.ranks:
             figures |= zip(_SPREAD, astuple(row.ranks), strict=True)
-        yield {"path": path, **figures, "step_percent": percent and round(percent, 2)}
+        yield {"path": path, **figures, "step_percent": None if percent is None else round(percent, 2)}
         for kernel in row.kernels:
             yield {"path": path, "kernel": kernel.name, "gpu_events": kernel.events, "gpu_ns": kernel.ns}
     for reason, amount in summary.gpu.unattributed.items():

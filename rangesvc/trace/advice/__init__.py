@@ -1,4 +1,8 @@
-"""rangesvc.trace.advice."""
+"""Finds what a CUDA or HIP graph could capture in a typical step, and predicts what that would save.
+
+`advise` gives an `Advice`, which is the format of `rangesvc advise --json`. `VERDICTS` has a sentence for
+each of its verdicts, and `matches` says whether a blacklist's glob names anything.
+"""
 
 from rangesvc.trace.advice._advise import VERDICTS, Advice, Blocker, Stretch, advise
 from rangesvc.trace.advice._step import matches

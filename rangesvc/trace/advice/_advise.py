@@ -25,7 +25,15 @@ from rangesvc.trace.model import (
     rows_by_value,
     union_by_group,
 )
-from rangesvc.trace.summary import Document, Mask, WrongRecords, step_indices, time_steps
+from rangesvc.trace.summary import (
+    Document,
+    Mask,
+    WrongRecords,
+    counted_among,
+    step_indices,
+    time_steps,
+    typical_step,
+)
 
 END_OF_STEP = "end of step"
 VERDICTS = {
@@ -101,17 +109,16 @@ def _advise(attribution: Attribution, blacklist: Sequence[str]) -> Advice:
     trusted = ~(wrong.zero_start | wrong.overlong)
     work_step = step_indices(attribution, attribution.work_step)
     steps = time_steps(attribution, work_step, trusted)
-    whole = [at for at, step in enumerate(steps) if not step.unfinished]
-    working = [at for at in whole if steps[at].gpu_period_ns is not None]
+    counted = counted_among(steps, _steps_holding_ranges(attribution))
     lacking = set(attribution.call_step[_launches_without_work(timeline)].tolist())
-    complete = [at for at in working if rows[at] not in lacking]
-    if not whole:
+    # Only a step with all its kernels in the trace can be modelled.
+    complete = [at for at in counted if steps[at].gpu_period_ns is not None and rows[at] not in lacking]
+    if not counted:
         if _is_replayed(attribution, trusted) or (timeline.work.kind == WorkKind.GRAPH).any():
             return _advice("replayed")
         return _advice("no_steps" if len(timeline.work) else "no_kernels")
 
-    candidates = sorted(complete or working or whole, key=lambda at: steps[at].ns)
-    typical = candidates[(len(candidates) - 1) // 2]
+    typical = typical_step(steps, complete or counted)
     inside = (work_step == typical) & trusted
     if _is_replayed(attribution, inside):
         advice = _advice("replayed")
@@ -134,11 +141,18 @@ def _advise(attribution: Attribution, blacklist: Sequence[str]) -> Advice:
             period = steps[typical].cpu_ns + _backlog_growth(attribution, rows[peers], trusted)
         else:
             period = advice.step_ns - model.overhang_ns()
-            stalled *= stalled > advice.gpu_busy_ns  # in one step, a lesser stall may be chance
+            if stalled <= advice.gpu_busy_ns:
+                stalled = 0  # in one step, a lesser stall may be chance
         _predict(advice, attribution, model, min(period, advice.step_ns), stalled)
         if advice.stretches:
             advice.note = " ".join([advice.note, *_caveats(advice, model, bool(nearest))])
     return advice
+
+
+def _steps_holding_ranges(attribution: Attribution) -> set[int]:
+    is_inner = attribution.slice_path != NONE
+    is_inner[attribution.steps] = False
+    return set(np.unique(step_indices(attribution, attribution.slice_step[is_inner])).tolist())
 
 
 def _caveats(advice: Advice, model: StepModel, is_compared: bool) -> Iterator[str]:

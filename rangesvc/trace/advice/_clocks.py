@@ -113,10 +113,12 @@ class StepModel:
         """For each part, the step's time if it alone is captured."""
         eager = [_eager(part) for part in self.parts]
         before = accumulate(eager, Delay.then, initial=Delay())
-        after = list(accumulate(eager[::-1], lambda rest, part: part.then(rest), initial=Delay(self.tail_ns)))
+        after = [Delay(self.tail_ns)]  # built from the last part backwards
+        for delay in reversed(eager[1:]):
+            after.append(delay.then(after[-1]))
         return [
             first.then(self._graphed(part)).then(last).period()
-            for first, part, last in zip(before, self.parts, after[-2::-1], strict=False)
+            for first, part, last in zip(before, self.parts, reversed(after), strict=False)
         ]
 
     def graphed_without_ns(self, cause: Cause) -> int:

@@ -40,6 +40,7 @@ def with_optimizer_steps(attribution: Attribution) -> Attribution | None:
         attribution,
         timeline=replace(timeline, slices=Slices(**columns)),
         steps=steps,
+        slice_path=np.append(attribution.slice_path, np.full(count, NONE)),
         slice_step=np.append(step_at(slices.thread, slices.start), np.full(count, NONE)),
         call_step=call_step,
         work_step=gather(call_step, timeline.work.launch, NONE),

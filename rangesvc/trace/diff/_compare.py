@@ -7,15 +7,16 @@ from fractions import Fraction
 from math import isqrt
 from typing import Literal, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from rangesvc.trace.diff._costs import Cost, Measure, Run
 from rangesvc.trace.diff._pairs import Path, pair_paths
 from rangesvc.trace.model import TraceError
-from rangesvc.trace.summary import TOP_KERNELS, Document, Failure, Range, Summary
+from rangesvc.trace.summary import METRICS, TOP_KERNELS, Document, Failure, Metric, Place, Range, Summary
 
 MIN_SHARE = Fraction(1)
 _FEWEST_STEPS_TO_TRIM = 3
+_OTHER_METRICS = [metric for metric in METRICS if Place.DIFF in metric.shows]
 
 
 class KernelChange(Struct):
@@ -24,6 +25,13 @@ class KernelChange(Struct):
     name: str
     before_ns: int | None
     after_ns: int | None
+
+
+class MetricChange(Struct):
+    """A metric that adds up is given as a mean per call. None where a run did not measure it."""
+
+    before: int | None
+    after: int | None
 
 
 class Change(Struct, kw_only=True):
@@ -41,6 +49,8 @@ class Change(Struct, kw_only=True):
     counts: bool
     regression: bool = False
     kernels: list[KernelChange] = field(default_factory=list)
+    #: By key, the metrics that are declared to show in a diff.
+    metrics: dict[str, MetricChange] | UnsetType = UNSET
 
 
 class Side(Struct):
@@ -101,8 +111,8 @@ def compare(
             changes.append(_unpaired(now, min_share, added=True))
         elif (then := old.pop(pairs[path])).cost.ns or now.cost.ns:
             changes.append(_paired(then, now, fail_over, min_share))
-        else:
-            outside += per_step and bool(getattr(now.row, measure))
+        elif per_step and getattr(now.row, measure):
+            outside += 1
     changes += [_unpaired(then, min_share, added=False) for then in old.values()]
     diff = Diff(
         measure=measure,
@@ -125,7 +135,7 @@ def paired(diff: Diff) -> list[Change]:
 
 def _side(run: Run, per_step: bool) -> Side:
     left_out = run.ranks_without_steps if per_step else 0
-    return Side(run.ranks, run.steps, run.step_ns if run.steps else None, run.summary.failed, left_out)
+    return Side(run.ranks, run.steps, run.typical_step_ns, run.summary.failed, left_out)
 
 
 def _choose_measure(before: Summary, after: Summary, asked: Measure | None) -> Measure:
@@ -143,7 +153,7 @@ def _choose_measure(before: Summary, after: Summary, asked: Measure | None) -> M
 def _figures(run: Run, row: Range, per_step: bool, most_kernels: int) -> _Figures:
     if per_step:
         cost, scale = run.per_step(row), run.kernel_scale(row)
-        share = Fraction(100 * cost.ns, max(run.step_ns, 1))
+        share = Fraction(100 * cost.ns, max(run.step_cost_ns, 1))
     else:
         cost, scale = run.per_call(row), Fraction(1, max(row.count, 1))
         share = Fraction(100 * getattr(row, run.measure), max(run.total_ns, 1))
@@ -187,11 +197,24 @@ def _paired(old: _Figures, new: _Figures, fail_over: Fraction | None, min_share:
         share_percent=float(share),
         counts=share >= min_share,
     )
+    if _OTHER_METRICS:
+        change.metrics = {
+            metric.key: MetricChange(_comparable(metric, old.row), _comparable(metric, new.row))
+            for metric in _OTHER_METRICS
+        }
     if change.status != "same":
         change.kernels = _kernel_changes(old, new, slower=ns > 0)
     if fail_over is not None:
         change.regression = change.counts and change.status == "slower" and 100 * ns > fail_over * old.cost.ns
     return change
+
+
+def _comparable(metric: Metric, row: Range) -> int | None:
+    """A total would grow with the length of the run."""
+    value: int | None = getattr(row, metric.key)
+    if value is not None and metric.adds_up:
+        return round(value / max(row.count, 1))
+    return value
 
 
 def _noise(old: Cost, new: Cost) -> int | None:
@@ -230,7 +253,7 @@ def _verdict(diff: Diff) -> Literal["passed", "failed", "incomplete"]:
 
 
 def _notes(diff: Diff, outside: int) -> Iterator[str]:
-    work = " with GPU work" * (diff.measure == "gpu_ns")
+    work = " with GPU work" if diff.measure == "gpu_ns" else ""
     for name, side in (("BEFORE", diff.before), ("AFTER", diff.after)):
         if side.failed:
             yield f"Files of {name} that could not be read, and are left out: {len(side.failed):,}."

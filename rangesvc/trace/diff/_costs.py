@@ -8,7 +8,7 @@ from fractions import Fraction
 from statistics import median_high, median_low
 from typing import Literal, NamedTuple
 
-from rangesvc.trace.summary import Range, Summary
+from rangesvc.trace.summary import Range, Summary, counted_steps, typical_step
 
 Measure = Literal["gpu_ns", "cpu_ns"]
 
@@ -29,7 +29,7 @@ def step_cost(times: Iterable[int], steps: int, rank: int | None = None) -> Cost
     """`times` are from the steps in which a range ran, out of `steps`."""
     ordered = sorted(times)
     ran = len(ordered)
-    trimmed = max(ran // 4, ran > 2)
+    trimmed = max(ran // 4, 1) if ran > 2 else 0
     middle = ordered[trimmed : ran - trimmed]
     centre = median_low(ordered)
     # The middle of three steps has no width, and a deviation is blind to steps of two alternating kinds.
@@ -41,7 +41,7 @@ def step_cost(times: Iterable[int], steps: int, rank: int | None = None) -> Cost
         spread * ran // steps if steps > 1 else None,
         rank,
         Fraction(ran, steps),
-        Fraction(ran < steps, steps),
+        Fraction(1, steps) if ran < steps else Fraction(0),
     )
 
 
@@ -54,28 +54,6 @@ def _slowest(costs: list[Cost]) -> Cost:
     return slowest._replace(spread_ns=max(slowest.spread_ns or 0, median_high(spreads)))
 
 
-def _whole_steps(summary: Summary, measure: Measure) -> list[int]:
-    """The indices of the steps, less those that the end of a trace cut short or left empty."""
-    ranges_in = Counter(index for row in summary.ranges for index in _steps_with_cpu_time(row))
-    by_source = defaultdict(list)
-    for index, step in enumerate(summary.steps):
-        by_source[step.source].append(index)
-    whole = []
-    for indices in by_source.values():
-        kept = [index for index in indices if not summary.steps[index].unfinished] or indices
-        if measure == "gpu_ns":
-            while kept and not summary.steps[kept[-1]].gpu_ns:
-                kept.pop()
-        elif len(kept) > 1 and ranges_in[kept[-1]] <= 1 < ranges_in[kept[-2]]:
-            kept.pop()
-        whole += kept
-    return whole
-
-
-def _steps_with_cpu_time(row: Range) -> Iterable[int]:
-    return (index for index, ns in zip(row.by_step.index, row.by_step.cpu_ns, strict=True) if ns)
-
-
 class Run:
     """One side of a comparison."""
 
@@ -83,15 +61,19 @@ class Run:
         self.summary, self.measure = summary, measure
         self.rows = {row.path: row for row in summary.ranges}
         self.ranks = len({source.job_rank for source in summary.sources})
+        counted = counted_steps(summary, ignore_gpu=measure == "cpu_ns")
+        if measure == "gpu_ns" and not any(summary.steps[index].gpu_ns for index in counted):
+            counted = []  # the GPU work lies outside the steps
         self._rank_of_step = {
-            index: summary.sources[summary.steps[index].source].job_rank
-            for index in _whole_steps(summary, measure)
+            index: summary.sources[summary.steps[index].source].job_rank for index in counted
         }
         self._steps_of_rank = Counter(self._rank_of_step.values())
         self.ranks_without_steps = self.ranks - len(self._steps_of_rank)
         #: On the rank that has fewest.
         self.steps = min(self._steps_of_rank.values(), default=0)
-        self.step_ns = self._over_steps((index, summary.steps[index].ns) for index in self._rank_of_step).ns
+        self.typical_step_ns = summary.steps[typical_step(summary.steps, counted)].ns if counted else None
+        #: What a range's cost is a share of: the step's own cost, found in the same way.
+        self.step_cost_ns = self._over_steps((index, summary.steps[index].ns) for index in counted).ns
         roots_ns = sum(row.cpu_ns for row in summary.ranges if len(row.path) == 1)
         self.total_ns = summary.gpu.ns if measure == "gpu_ns" else roots_ns
 

@@ -14,7 +14,7 @@ from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.job._ranks import find_straggler, spread
 from rangesvc.trace.model import Column, sum_by_group
 from rangesvc.trace.summary import (
-    BREAKDOWN,
+    METRICS,
     Amount,
     Gpu,
     Kernel,
@@ -23,14 +23,8 @@ from rangesvc.trace.summary import (
     Summary,
     as_one_rank,
     build_summary,
-    set_percentiles,
+    set_from_durations,
     whole_durations,
-)
-
-_ADDED = (
-    *("count", "unfinished", "cpu_ns", "cpu_self_ns"),
-    *("gpu_events", "gpu_ns", "gpu_self_ns", "gpu_busy_ns", "gpu_busy_in_steps_ns"),
-    *("backward_cpu_ns", "backward_gpu_ns", *BREAKDOWN),
 )
 
 _Path = tuple[str, ...]
@@ -57,6 +51,7 @@ class Total:
 
     def __init__(self) -> None:
         self._summary = Summary(ranges=[], gpu=Gpu())
+        self._is_empty = True
         self._rows: dict[_Path, Range] = {}
         self._kernels: defaultdict[_Path, dict[str, Kernel]] = defaultdict(dict)
         #: None once a part could not give them.
@@ -70,12 +65,15 @@ class Total:
         stated = {source.job_rank: source.rank for source in summary.sources} or {0: None}
         ranks = {old: next(self._placeholders) if rank is None else rank for old, rank in stated.items()}
         for row in summary.ranges:
-            if row.path not in self._rows:
-                self._rows[row.path] = Range(row.path)
-            _add_range(self._rows[row.path], row, len(total.steps), ranks)
+            if row.path in self._rows:
+                _merge_metrics(self._rows[row.path], row)
+            else:
+                self._rows[row.path] = Range(row.path, **{m.key: getattr(row, m.key) for m in METRICS})
+            _add_series(self._rows[row.path], row, len(total.steps), ranks)
             _add_kernels(self._kernels[row.path], row.kernels)
             self._add_durations(row, part.durations)
-        _add_gpu(total.gpu, summary.gpu)
+        _add_gpu(total.gpu, summary.gpu, is_first=self._is_empty)
+        self._is_empty = False
         _add_kernels(self._kernels[()], summary.gpu.kernels)
         sources = len(total.sources)
         total.steps += [replace(step, source=step.source + sources) for step in summary.steps]
@@ -105,18 +103,23 @@ class Total:
             row.by_rank = _one_entry_each(row.by_rank, numbers)
             row.ranks = spread(row) if len(taken) > 1 else None
             if durations := self._durations[row.path]:
-                set_percentiles(row, np.sort(np.frombuffer(durations, dtype=np.int64)))
+                set_from_durations(row, np.sort(np.frombuffer(durations, dtype=np.int64)))
         total.straggler = find_straggler(total)
         return total
 
 
-def _add_range(total: Range, row: Range, earlier_steps: int, ranks: dict[int, int]) -> None:
-    if not total.count:
-        total.cpu_p50_ns, total.cpu_p99_ns = row.cpu_p50_ns, row.cpu_p99_ns
-    elif row.count:
-        set_percentiles(total, None)
-    for key in _ADDED:
-        setattr(total, key, getattr(total, key) + getattr(row, key))
+def _merge_metrics(total: Range, row: Range) -> None:
+    ran_before = total.count > 0
+    for metric in METRICS:
+        known, added = getattr(total, metric.key), getattr(row, metric.key)
+        if metric.of_durations and not (ran_before and row.count):
+            merged = known if ran_before else added  # the other side has no durations
+        else:
+            merged = metric.merged(known, added)
+        setattr(total, metric.key, merged)
+
+
+def _add_series(total: Range, row: Range, earlier_steps: int, ranks: dict[int, int]) -> None:
     by_step = replace(row.by_step, index=[index + earlier_steps for index in row.by_step.index])
     by_rank = row.by_rank if row.by_rank.rank else as_one_rank(row, next(iter(ranks)))
     by_rank = replace(by_rank, rank=[ranks[rank] for rank in by_rank.rank])
@@ -134,9 +137,11 @@ def _one_entry_each(series: RankSeries, numbers: dict[int, int]) -> RankSeries:
     return RankSeries(ranks.tolist(), *(column.tolist() for column in sums))
 
 
-def _add_gpu(total: Gpu, gpu: Gpu) -> None:
-    for key in ("events", "ns", "busy_ns", *BREAKDOWN):
-        setattr(total, key, getattr(total, key) + getattr(gpu, key))
+def _add_gpu(total: Gpu, gpu: Gpu, *, is_first: bool) -> None:
+    for metric in METRICS:
+        if metric.total:
+            known, added = getattr(total, metric.total), getattr(gpu, metric.total)
+            setattr(total, metric.total, added if is_first else metric.merged(known, added))
     _add_amounts(total.unattributed, gpu.unattributed)
     _add_amounts(total.graph_matched, gpu.graph_matched)
     _add_amounts(total.graph_unmatched, gpu.graph_unmatched)
@@ -172,7 +177,7 @@ def arrange(
     while pending:
         row = pending.pop()
         if len(row.path) == depth:
-            row = replace(row, cpu_self_ns=row.cpu_ns, gpu_self_ns=row.gpu_ns)
+            row = replace(row, **{m.key: getattr(row, m.self_of) for m in METRICS if m.self_of})
         else:
             pending += reversed(children[row.path])
         ordered.append(row)

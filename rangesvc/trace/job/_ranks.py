@@ -16,8 +16,17 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from rangesvc._util import format_duration
 from rangesvc.trace.model import NONE, Column
-from rangesvc.trace.summary import Range, Spread, Straggler, Summary, is_communication
+from rangesvc.trace.summary import (
+    Range,
+    Spread,
+    Straggler,
+    Summary,
+    counted_steps,
+    is_communication,
+    typical_step,
+)
 
 #: A straggler costs at least this much of a step.
 LEAST_PERCENT = 5
@@ -63,11 +72,9 @@ class _Job:
         ranked = {source.job_rank for source in summary.sources if source.rank is not None}
         if self.has_steps:
             owner = np.array([summary.sources[step.source].job_rank for step in summary.steps])
-            whole = [not step.unfinished for step in summary.steps]
-            launched = [step.gpu_period_ns is not None for step in summary.steps]
-            # A profiler that stops leaves a last step with nothing in it.
-            usable = np.array(whole) & (launched if any(launched) else True)
-            usable &= np.isin(owner, list(ranked)) if ranked else True
+            usable = np.isin(np.arange(len(owner)), counted_steps(summary))
+            if ranked:
+                usable &= np.isin(owner, list(ranked))
         else:
             owner = np.array(sorted({source.job_rank for source in summary.sources}))
             usable = np.isin(owner, list(ranked & (_ranks_with_gpu_work(self.rows) or ranked)))
@@ -84,6 +91,11 @@ class _Job:
         else:
             self._lengths = self._trace_lengths()
             self.step_ns = np.maximum(self.of_children((), "cpu_ns"), self.of_children((), "gpu_ns"))
+
+    def typical_step_ns(self, summary: Summary) -> int:
+        if self.has_steps:
+            return summary.steps[typical_step(summary.steps, self._steps.tolist())].ns
+        return int(median_low(self.step_ns.tolist()))
 
     def times(self, row: Range, key: str) -> Column:
         """A range's time in each step. `work_ns` is GPU time less communication."""
@@ -130,7 +142,7 @@ class _Job:
         noise = _NOISE_DEVIATIONS * deviation / np.sqrt(self._counts)
         others = _median_of_others(typical)
         beyond_noise = np.abs(typical - others) > np.hypot(noise, np.median(noise))
-        return _Gap(typical, others, (typical - others) * beyond_noise)
+        return _Gap(typical, others, np.where(beyond_noise, typical - others, 0))
 
     def _medians(self, times: Column) -> Column:
         medians: Column = times[np.lexsort((times, self._rank_index))][self._first + self._counts // 2]
@@ -194,7 +206,7 @@ class _Work:
         # Where a wait can hide, extra time is work only if the rank makes up for it in a likelier wait.
         self._is_work = np.array([2 * less[kind + 1 :].sum(axis=0) >= more[kind] for kind in _Waiting])
         self._is_work[_Waiting.NO], self._is_work[_Waiting.COLLECTIVE] = True, False
-        extra = (more * self._is_work).sum(axis=0)
+        extra = np.where(self._is_work, more, 0).sum(axis=0)
         # The stages of a pipeline each have work that the others lack.
         self.excess: Column = extra - _median_of_others(extra)
         self.excess[2 * collectives.excess > self.excess] = 0
@@ -202,7 +214,7 @@ class _Work:
             longer = np.maximum(job.gap(job.step_ns).excess, 0)
             self.excess[2 * (less.sum(axis=0) + longer) < self.excess] = 0
 
-    def explain(self, at: int) -> tuple[_Path, str]:
+    def explain(self, at: int, period: str) -> tuple[_Path, str]:
         """The deepest range with over half of a rank's extra work, and a sentence about it."""
         below: defaultdict[_Path, int] = defaultdict(int)
         for path, kind, extra in self._extras:
@@ -211,8 +223,10 @@ class _Work:
                     below[path[:depth]] += int(extra[at])
         path = max((path for path, ns in below.items() if 2 * ns > below[()]), key=len, default=())
         measure = "CPU" if self._key == "cpu_ns" else "GPU"
-        where = f"; {'/'.join(path)} accounts for {_time(min(below[path], self.excess[at]))}" if path else ""
-        return path, f"does {_time(self.excess[at])} more {measure} work{{}} than the median rank{where}"
+        finding = f"does {format_duration(self.excess[at])} more {measure} work{period} than the median rank"
+        if path:
+            finding += f"; {'/'.join(path)} accounts for {format_duration(min(below[path], self.excess[at]))}"
+        return path, finding
 
 
 def find_straggler(summary: Summary) -> Straggler | None:
@@ -221,39 +235,34 @@ def find_straggler(summary: Summary) -> Straggler | None:
     job = _Job(summary)
     if len(job.ranks) < 2:
         return None
-    step_ns = int(median_low(job.step_ns.tolist()))
+    step_ns = job.typical_step_ns(summary)
     least = max(step_ns * LEAST_PERCENT // 100, 1)
     collectives = job.gap(_collective_times(job))
     saved = np.where(collectives.ns > 0, -collectives.excess, 0)  # a rank with none takes no part in them
     awaited = int(np.argmax(saved)) if saved.max() >= least else NONE
+    keys = ["work_ns"] if job.has_gpu else []
     # A host that runs ahead of its GPU holds nobody up, so its time counts only if the collectives say so.
-    keys = ["work_ns"] * job.has_gpu + ["cpu_ns"] * (not job.has_gpu or awaited != NONE)
+    if not job.has_gpu or awaited != NONE:
+        keys.append("cpu_ns")
+    period = f" in a step of {format_duration(step_ns)}" if job.has_steps else " over the trace"
     for key in keys:
         work = _Work(job, key, collectives)
         at = int(np.argmax(work.excess))
         if awaited != NONE and 2 * saved[at] < saved[awaited]:
             at = awaited
         if work.excess[at] >= max(least, 0 if awaited == NONE else saved[at] // 3):
-            path, finding = work.explain(at)
-            return _straggler(job, at, path, int(work.excess[at]), finding, step_ns, collectives)
+            path, finding = work.explain(at, period)
+            return _straggler(job, at, path, int(work.excess[at]), finding, collectives)
     if awaited == NONE:
         return None
-    finding = f"keeps the others waiting for {_time(saved[awaited])}{{}}; no range explains it"
-    return _straggler(job, awaited, (), int(saved[awaited]), finding, step_ns, collectives)
+    finding = f"keeps the others waiting for {format_duration(saved[awaited])}{period}; no range explains it"
+    return _straggler(job, awaited, (), int(saved[awaited]), finding, collectives)
 
 
-def _straggler(
-    job: _Job, at: int, path: _Path, excess_ns: int, finding: str, step_ns: int, collectives: _Gap
-) -> Straggler:
+def _straggler(job: _Job, at: int, path: _Path, excess_ns: int, finding: str, collectives: _Gap) -> Straggler:
     rank = int(job.ranks[at])
-    period = f" in a step of {_time(step_ns)}" if job.has_steps else " over the trace"
-    evidence = f"Rank {rank} {finding.replace('{}', period, 1)}."
+    evidence = f"Rank {rank} {finding}."
     if collectives.excess[at] < 0:
-        own, others = _time(collectives.ns[at]), _time(collectives.others_ns[at])
+        own, others = format_duration(collectives.ns[at]), format_duration(collectives.others_ns[at])
         evidence += f" It spends {own} in collectives, and the median rank {others}."
     return Straggler(rank, path, excess_ns, evidence)
-
-
-def _time(ns: int) -> str:
-    unit, size = next((pair for pair in (("s", 1e9), ("ms", 1e6)) if ns >= pair[1]), ("us", 1e3))
-    return f"{ns / size:,.2f} {unit}"

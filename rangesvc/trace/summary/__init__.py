@@ -1,10 +1,26 @@
-"""rangesvc.trace.summary."""
+"""Adds up one attributed trace into a `Summary`, and says what its figures mean.
 
-from rangesvc.trace.summary._breakdown import is_communication
+- `build_summary` makes one. `Summary` and its parts are the format of `rangesvc summary --json`.
+- `METRICS` declares each figure of a range. `metrics_in` and `shown_value` choose what a view shows.
+- `counted_steps` and `typical_step` are the rule for every median of steps. A step counts if it ended and
+  launched GPU work. Where none did, each that ended counts, but for an empty last one of a file.
+- `remedy_for` says what to do about work that has no range. `WrongRecords` finds a profiler's bad records.
+"""
+
+from rangesvc.trace.summary._build import (
+    as_one_rank,
+    build_summary,
+    json_name,
+    set_from_durations,
+    whole_durations,
+)
+from rangesvc.trace.summary._columns import metrics_in, ran_on_cpu, shown_value
+from rangesvc.trace.summary._counted_steps import counted_among, counted_steps, typical_step
 from rangesvc.trace.summary._document import Document
 from rangesvc.trace.summary._flags import Mask, WrongRecords
+from rangesvc.trace.summary._reasons import remedy_for
 from rangesvc.trace.summary._schema import (
-    BREAKDOWN,
+    METRICS,
     TOP_KERNELS,
     Amount,
     Failure,
@@ -20,17 +36,11 @@ from rangesvc.trace.summary._schema import (
     Straggler,
     Summary,
 )
-from rangesvc.trace.summary._steps import step_indices, time_steps
-from rangesvc.trace.summary._summarise import (
-    as_one_rank,
-    build_summary,
-    json_name,
-    set_percentiles,
-    whole_durations,
-)
+from rangesvc.trace.summary._steps import step_indices, step_share, time_steps
+from rangesvc.trace.summary.metrics import Metric, Place, is_communication
 
 __all__ = [
-    "BREAKDOWN",
+    "METRICS",
     "TOP_KERNELS",
     "Amount",
     "Document",
@@ -39,6 +49,8 @@ __all__ = [
     "Gpu",
     "Kernel",
     "Mask",
+    "Metric",
+    "Place",
     "Range",
     "RankSeries",
     "Series",
@@ -50,10 +62,18 @@ __all__ = [
     "WrongRecords",
     "as_one_rank",
     "build_summary",
+    "counted_among",
+    "counted_steps",
     "is_communication",
     "json_name",
-    "set_percentiles",
+    "metrics_in",
+    "ran_on_cpu",
+    "remedy_for",
+    "set_from_durations",
+    "shown_value",
     "step_indices",
+    "step_share",
     "time_steps",
+    "typical_step",
     "whole_durations",
 ]

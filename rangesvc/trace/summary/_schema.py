@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from rangesvc.trace.summary._document import Document
+from rangesvc.trace.summary.metrics import DECLARED
 
 TOP_KERNELS = 5
-BREAKDOWN = ("compute_ns", "communication_ns", "exposed_communication_ns", "idle_ns")
 
 
 class Amount(Struct):
@@ -54,6 +54,8 @@ class Spread(Struct, gc=False):
 
 
 class Range(Struct):
+    """Each number here is a metric, which a file in `metrics/` declares and computes."""
+
     path: tuple[str, ...]
     count: int = 0
     cpu_ns: int = 0
@@ -77,6 +79,12 @@ class Range(Struct):
     by_rank: RankSeries = field(default_factory=RankSeries)
     #: None in a job of one rank.
     ranks: Spread | None = None
+    # A new metric goes last, because pickles hold the fields in order. It is `int | None = None`,
+    # so that a summary that was saved without it loads, and claims no value.
+
+
+#: In the order of the fields, which is that of the columns too.
+METRICS = tuple(DECLARED[key] for key in Range.__struct_fields__ if key in DECLARED)
 
 
 class Gpu(Struct):
@@ -87,6 +95,7 @@ class Gpu(Struct):
     communication_ns: int = 0
     exposed_communication_ns: int = 0
     idle_ns: int = 0
+    #: By reason. These keys and those of `graph_unmatched` are stored names: see `_reasons.py`.
     unattributed: dict[str, Amount] = field(default_factory=dict)
     kernels: list[Kernel] = field(default_factory=list)
     #: The work of graph replays: by how its node was found, and the rest by why it was not.
@@ -154,3 +163,19 @@ class Summary(Document, kw_only=True):
     skipped: dict[str, int] = field(default_factory=dict)
     straggler: Straggler | None = None
     failed: list[Failure] = field(default_factory=list)
+
+    def to_pandas(self) -> Any:
+        """A `pandas.DataFrame` with a row for each range: its path, joined with "/", and every metric."""
+        try:
+            import pandas
+        except ImportError as error:
+            raise ImportError("to_pandas needs pandas: pip install 'rangesvc[pandas]'") from error
+        columns = {"path": pandas.Series(["/".join(row.path) for row in self.ranges], dtype=str)}
+        defaults = Range(())
+        for metric in METRICS:
+            # Only pandas' own integers can be missing. Floats would round a long time.
+            dtype = "Int64" if getattr(defaults, metric.key) is None else "int64"
+            columns[metric.key] = pandas.Series(
+                [getattr(row, metric.key) for row in self.ranges], dtype=dtype
+            )
+        return pandas.DataFrame(columns)

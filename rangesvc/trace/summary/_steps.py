@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.model import NONE, Column, gather, rows_by_value, sum_by_group
 from rangesvc.trace.summary._flags import Mask
-from rangesvc.trace.summary._schema import Step
+from rangesvc.trace.summary._schema import Range, Step, Summary
 
 _EARLIEST, _LATEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
@@ -33,6 +35,17 @@ def time_steps(attribution: Attribution, work_step: Column, trusted: Mask) -> li
         Step(0, number, cpu, gpu, None if period == NONE else period, max(cpu, period), bool(unfinished))
         for number, cpu, gpu, period, unfinished in zip(*(column.tolist() for column in columns), strict=True)
     ]
+
+
+def step_share(summary: Summary) -> Callable[[Range], float | None]:
+    """A function that gives a range's percentage of the steps' time. Both are totals, over every step."""
+    step_ns = sum(step.ns for step in summary.steps)
+
+    def share(row: Range) -> float | None:
+        ns = row.gpu_busy_in_steps_ns if summary.gpu.events else sum(row.by_step.cpu_ns)
+        return 100 * ns / step_ns if ns and step_ns else None
+
+    return share
 
 
 def _periods(thread: Column, began: Column, step: Column, start: Column, end: Column) -> Column:

@@ -13,7 +13,7 @@ from rangesvc.trace.attribution.replays._kernel_names import full_name, function
 from rangesvc.trace.attribution.replays._outcomes import MATCHES
 from rangesvc.trace.model import CallKind
 from rangesvc.trace.model._timeline import Calls, Label, Slices, Stream, Thread, Timeline, Work, WorkKind
-from rangesvc.trace.summary._summarise import build_summary
+from rangesvc.trace.summary import build_summary
 from tests.trace.summaries import adds_up, by_path, merge
 
 KINDS = {"Memcpy": WorkKind.COPY, "Memset": WorkKind.MEMSET}

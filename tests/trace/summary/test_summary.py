@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import rangesvc
 from rangesvc.trace import Summary
 from rangesvc.trace.model._paths import PathTree
-from rangesvc.trace.summary._rollup import Rollup
+from rangesvc.trace.summary.metrics import Rollup
 from tests.trace.summaries import adds_up, by_path, launch, merge, span, write
 
 

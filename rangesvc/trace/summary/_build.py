@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
 from rangesvc.trace.attribution import MAX_DEPTH, REASONS, Attribution
 from rangesvc.trace.attribution.replays import MATCHES, UNMATCHED, Match
 from rangesvc.trace.model import NONE, ROOT, Column, rank_in_name, rows_by_value, sum_by_group
-from rangesvc.trace.summary._breakdown import breakdown_columns, is_communication
 from rangesvc.trace.summary._flags import WrongRecords
-from rangesvc.trace.summary._rollup import Rollup
 from rangesvc.trace.summary._schema import (
-    BREAKDOWN,
+    METRICS,
     TOP_KERNELS,
     Amount,
     Flag,
@@ -27,19 +26,25 @@ from rangesvc.trace.summary._schema import (
     Summary,
 )
 from rangesvc.trace.summary._steps import step_indices, time_steps
+from rangesvc.trace.summary.metrics import Facts, Rollup, communicating, measure
 
 _NEVER = np.iinfo(np.int64).max
 
 
+class _Replayed(NamedTuple):
+    """Each path inside a graph replay, with its launch: once for each replay in which it ran."""
+
+    path: Column
+    launch: Column
+
+
 def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS) -> Summary:
     """Keep the top `kernels` of each range, or all for None."""
-    timeline, work = attribution.timeline, attribution.timeline.work
+    timeline = attribution.timeline
     rollup, wrong = Rollup(attribution.paths), WrongRecords(timeline)
     work_step = step_indices(attribution, attribution.work_step)
     replayed = _replayed_paths(attribution)
-    columns = _cpu_columns(attribution, replayed[0]) | _gpu_columns(attribution, rollup, wrong)
-    columns |= _backward_columns(attribution, rollup)
-    columns |= breakdown_columns(attribution, rollup, ~wrong.zero_start)
+    columns = measure(Facts(attribution, rollup, ~wrong.zero_start, replayed.path))
     rank = rank_in_name(timeline.path) if timeline.rank is None else timeline.rank
     top = _top_kernels(attribution, rollup, kernels)
     series = _series(attribution, rollup, work_step, replayed)
@@ -49,14 +54,15 @@ def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS) -
         row = Range(names, kernels=top[path], by_step=series[path])
         for key, values in columns.items():
             setattr(row, key, values[path])
-        set_percentiles(row, durations.get(path))
+        set_from_durations(row, durations.get(path))
         row.by_rank = as_one_rank(row, rank or 0)
         ranges.append(row)
-    gpu = Gpu(len(work), columns["gpu_ns"][ROOT], columns["gpu_busy_ns"][ROOT], kernels=top[ROOT])
+    gpu = Gpu(kernels=top[ROOT])
     gpu.unattributed = _unattributed(attribution)
     gpu.graph_matched, gpu.graph_unmatched = _graph_work(attribution)
-    for key in BREAKDOWN:
-        setattr(gpu, key, columns[key][ROOT])
+    for metric in METRICS:
+        if metric.total:
+            setattr(gpu, metric.total, columns[metric.key][ROOT])
     return Summary(
         ranges=ranges,
         gpu=gpu,
@@ -87,76 +93,38 @@ def whole_durations(attribution: Attribution) -> dict[int, Column | None]:
     return durations | dict.fromkeys(np.unique(path[(path != NONE) & (slices.continued != 0)]).tolist())
 
 
-def set_percentiles(row: Range, ordered: Column | None) -> None:
-    row.cpu_p50_ns, row.cpu_p99_ns = (
-        (None, None) if ordered is None else (_percentile(ordered, 50), _percentile(ordered, 99))
-    )
+def set_from_durations(row: Range, ordered: Column | None) -> None:
+    """Set the metrics, such as percentiles, that come from a range's sorted durations, if those are known."""
+    if ordered is not None:
+        for metric in METRICS:
+            if metric.of_durations:
+                setattr(row, metric.key, metric.of_durations(ordered))
 
 
-def _percentile(ordered: Column, percent: int) -> int:
-    """Interpolates as NumPy does, but in integers."""
-    index, hundredths = divmod((len(ordered) - 1) * percent, 100)
-    low = int(ordered[index])
-    return low + (int(ordered[index + 1]) - low) * hundredths // 100 if hundredths else low
-
-
-def _replayed_paths(attribution: Attribution) -> tuple[Column, Column]:
-    """Each path inside a graph replay, with its launch: once for each replay in which it ran."""
+def _replayed_paths(attribution: Attribution) -> _Replayed:
+    """Walks up from the paths of replayed work, a level at a time, to the path of each one's launch."""
     parent, depth = np.array(attribution.paths.parent), np.array(attribution.paths.depth)
     rows = np.flatnonzero(attribution.work_is_replayed & (attribution.work_label != NONE))
-    path, launch = attribution.work_path[rows], attribution.timeline.work.launch[rows]
-    own_rows = dict(rows_by_value(depth[path]))
-    carried = rows[:0]
-    found = [carried]
+    work_path, work_launch = attribution.work_path[rows], attribution.timeline.work.launch[rows]
+    own_rows = dict(rows_by_value(depth[work_path]))
+    path = launch = nothing = rows[:0]
+    paths, launches = [nothing], [nothing]
     for level in range(max(own_rows, default=0), 0, -1):
-        own = own_rows.get(level, rows[:0])
-        pairs = np.sort(np.append(carried, launch[own] * len(parent) + path[own]))
-        pairs = pairs[np.diff(pairs, prepend=NONE) != 0]
-        pairs = pairs[depth[attribution.call_path[pairs // len(parent)]] < level]
-        found.append(pairs)
-        carried = pairs - pairs % len(parent) + parent[pairs % len(parent)]
-    launch, path = np.divmod(np.concatenate(found), len(parent))
+        own = own_rows.get(level, nothing)
+        path, launch = np.append(parent[path], work_path[own]), np.append(launch, work_launch[own])
+        path, launch = _distinct_pairs(path, launch, len(parent))
+        below_launch = depth[attribution.call_path[launch]] < level
+        path, launch = path[below_launch], launch[below_launch]
+        paths.append(path)
+        launches.append(launch)
+    return _Replayed(np.concatenate(paths), np.concatenate(launches))
+
+
+def _distinct_pairs(path: Column, launch: Column, path_count: int) -> tuple[Column, Column]:
+    """Each pair is packed into one integer, because one column sorts much faster than two."""
+    packed = np.sort(launch * path_count + path)
+    launch, path = np.divmod(packed[np.diff(packed, prepend=NONE) != 0], path_count)
     return path, launch
-
-
-def _cpu_columns(attribution: Attribution, replayed: Column) -> dict[str, list[int]]:
-    slices, counted = attribution.timeline.slices, attribution.slice_path != NONE
-    path = attribution.slice_path[counted]
-    columns = {
-        "count": 1 - slices.continued,
-        "cpu_ns": slices.end - slices.start,
-        "cpu_self_ns": attribution.slice_self_ns,
-        "unfinished": slices.unfinished,
-    }
-    paths = len(attribution.paths)
-    totals = {key: sum_by_group(path, values[counted], paths) for key, values in columns.items()}
-    totals["count"] += np.bincount(replayed, minlength=paths)
-    return {key: values.tolist() for key, values in totals.items()}
-
-
-def _gpu_columns(attribution: Attribution, rollup: Rollup, wrong: WrongRecords) -> dict[str, list[int]]:
-    work, path = attribution.timeline.work, attribution.work_path
-    own_ns = sum_by_group(path, work.end - work.start, len(attribution.paths))
-    placed = ~wrong.zero_start
-    in_steps = placed & (attribution.work_step != NONE)
-    busy = busy_in_steps = rollup.union(path[placed], work.start[placed], work.end[placed])
-    if not np.array_equal(placed, in_steps):
-        busy_in_steps = rollup.union(path[in_steps], work.start[in_steps], work.end[in_steps])
-    return {
-        "gpu_events": rollup.total(path, np.ones_like(path)).tolist(),
-        "gpu_ns": rollup.fold(own_ns).tolist(),
-        "gpu_self_ns": own_ns.tolist(),
-        "gpu_busy_ns": busy.tolist(),
-        "gpu_busy_in_steps_ns": busy_in_steps.tolist(),
-    }
-
-
-def _backward_columns(attribution: Attribution, rollup: Rollup) -> dict[str, list[int]]:
-    backward, work = attribution.backward, attribution.timeline.work
-    return {
-        "backward_cpu_ns": rollup.total(backward.path, backward.cpu_ns).tolist(),
-        "backward_gpu_ns": rollup.total(backward.work_path, work.end - work.start).tolist(),
-    }
 
 
 def _top_kernels(
@@ -185,7 +153,7 @@ def _top_kernels(
 
 
 def _series(
-    attribution: Attribution, rollup: Rollup, work_step: Column, replayed: tuple[Column, Column]
+    attribution: Attribution, rollup: Rollup, work_step: Column, replayed: _Replayed
 ) -> defaultdict[int, Series]:
     slices, work = attribution.timeline.slices, attribution.timeline.work
     slice_step = step_indices(attribution, attribution.slice_step)
@@ -196,13 +164,13 @@ def _series(
         np.append(range_path, attribution.work_path[launched]),
         np.append(range_step, work_step[launched]),
         np.append(np.zeros_like(range_path), ns[launched]),
-        np.append(np.zeros_like(range_path), (ns * _communicates(attribution))[launched]),
+        np.append(np.zeros_like(range_path), np.where(communicating(attribution.timeline), ns, 0)[launched]),
     )
     width = len(attribution.steps)
     entry = np.searchsorted(path * width + step, range_path * width + range_step)
     count = sum_by_group(entry, 1 - slices.continued[ranges], len(path))
-    replay_step = step_indices(attribution, attribution.call_step)[replayed[1]]
-    replay_keys = (replayed[0] * width + replay_step)[replay_step != NONE]
+    replay_step = step_indices(attribution, attribution.call_step)[replayed.launch]
+    replay_keys = (replayed.path * width + replay_step)[replay_step != NONE]
     count += np.bincount(np.searchsorted(path * width + step, replay_keys), minlength=len(path))
     cpu_ns = sum_by_group(entry, (slices.end - slices.start)[ranges], len(path))
     series: defaultdict[int, Series] = defaultdict(Series)
@@ -211,12 +179,6 @@ def _series(
             *(column[rows].tolist() for column in (step, count, cpu_ns, gpu_ns, communication_ns))
         )
     return series
-
-
-def _communicates(attribution: Attribution) -> Column:
-    used, index = np.unique(attribution.timeline.work.name, return_inverse=True)
-    names = attribution.timeline.names
-    return np.array([is_communication(names[name]) for name in used.tolist()], dtype=np.int64)[index]
 
 
 def _paths_in_order(attribution: Attribution, rollup: Rollup) -> list[tuple[int, tuple[str, ...]]]:

@@ -1,4 +1,4 @@
-"""Writes a time for people."""
+"""Writes a time for people. It lies below `render` because a summary holds sentences with times too."""
 
 from __future__ import annotations
 

@@ -3,16 +3,30 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.model import NONE, Column, Timeline, WorkKind, covered_until, gather, rows_by_value
-from rangesvc.trace.summary._rollup import Rollup
+from rangesvc.trace.summary.metrics._metric import Columns, Facts, Metric, Place
+from rangesvc.trace.summary.metrics._rollup import Rollup
 
-_KEYS = ("compute_ns", "communication_ns", "exposed_communication_ns", "idle_ns")
+_SHOWS = Place.BREAKDOWN | Place.CSV
+_part = partial(Metric, device="gpu", shows=_SHOWS, hides_zero=True)
+
+METRICS = (
+    _part("compute_ns", "compute", total="compute_ns"),
+    _part("communication_ns", "comm", total="communication_ns"),
+    _part(
+        "exposed_communication_ns",
+        "Exposed comm.",
+        short_heading="exposed",
+        shows=_SHOWS | Place.REPORT,
+        total="exposed_communication_ns",
+    ),
+    _part("idle_ns", "idle", total="idle_ns"),
+)
 
 # Anchored, because compute kernels mention collectives too: `triton_poi_fused_all_reduce_0`.
 _COMMUNICATION = re.compile(
@@ -37,27 +51,27 @@ def is_communication(name: str) -> bool:
     return _COMMUNICATION.match(name) is not None
 
 
-def breakdown_columns(
-    attribution: Attribution, rollup: Rollup, placed: NDArray[np.bool_]
-) -> dict[str, list[int]]:
-    """Each figure by path, children included and added over GPUs. Only `placed` work counts."""
+def measure(facts: Facts) -> Columns:
+    """Each figure includes the children, and is added over GPUs."""
+    attribution, rollup, placed = facts.attribution, facts.rollup, facts.placed
     timeline, work = attribution.timeline, attribution.timeline.work
-    communicates = _communicating(timeline)
+    communicates = communicating(timeline)
     computes = ~communicates & ((work.kind == WorkKind.KERNEL) | (work.kind == WorkKind.GRAPH))
     # Of work that starts at the same moment, that which was launched first ends the gap.
     launched = gather(timeline.calls.start, work.launch, np.iinfo(np.int64).max)
     by_start = np.lexsort((launched, work.start))
     by_start = by_start[placed[by_start]]
 
-    totals = np.zeros((len(_KEYS), len(attribution.paths)), dtype=np.int64)
+    totals = np.zeros((len(METRICS), len(attribution.paths)), dtype=np.int64)
     for _, on_gpu in rows_by_value(gather(_gpu_of_streams(timeline), work.stream[by_start], NONE)):
         rows = by_start[on_gpu]
         path, start, end = attribution.work_path[rows], work.start[rows], work.end[rows]
         totals += _split_one_gpu(rollup, path, start, end, computes[rows], communicates[rows])
-    return dict(zip(_KEYS, totals.tolist(), strict=True))
+    return {metric.key: column for metric, column in zip(METRICS, totals.tolist(), strict=True)}
 
 
-def _communicating(timeline: Timeline) -> NDArray[np.bool_]:
+def communicating(timeline: Timeline) -> NDArray[np.bool_]:
+    """Which of the GPU work is communication."""
     used = np.flatnonzero(np.bincount(timeline.work.name))
     by_name = np.zeros(len(timeline.names), dtype=bool)
     by_name[used] = [is_communication(timeline.names[index]) for index in used.tolist()]
@@ -78,7 +92,7 @@ def _split_one_gpu(
     computes: NDArray[np.bool_],
     communicates: NDArray[np.bool_],
 ) -> list[Column]:
-    """The columns for `_KEYS`, from work in order of its start."""
+    """The columns for `METRICS`, from work in order of its start."""
     idle = rollup.total(path, _gaps_before(start, end))
     compute = rollup.union(path[computes], start[computes], end[computes])
     if not communicates.any():

@@ -1,0 +1,73 @@
+"""What declares a metric, and what its file is given to compute it from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import Flag, auto
+from operator import add
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.model import Column
+from rangesvc.trace.summary.metrics._rollup import Rollup
+
+#: For each metric's key, a value for each of `Attribution.paths`. None means that it was not measured.
+Columns = Mapping[str, Sequence[int | None]]
+
+
+class Facts(NamedTuple):
+    attribution: Attribution
+    rollup: Rollup
+    #: The GPU work whose start the profiler recorded, so that it has a place in time.
+    placed: NDArray[np.bool_]
+    #: Each path inside a graph, once for each replay in which it ran.
+    replayed_paths: Column
+
+
+class Place(Flag):
+    """Where a metric shows. The JSON and `to_pandas` have them all."""
+
+    NOWHERE = 0
+    TABLE = auto()
+    CPU_TABLE = auto()  # the table of a trace with no GPU work, which has room for more
+    PERCENTILES = auto()  # the table with --percentiles
+    BREAKDOWN = auto()  # the second table that --breakdown adds
+    CSV = auto()
+    REPORT = auto()
+    DIFF = auto()  # beside the time that is compared, with no part in the verdict
+
+
+class Metric(NamedTuple):
+    #: The field of `Range`, and so the name in JSON and CSV. Once released, it never changes.
+    key: str
+    heading: str
+    device: Literal["cpu", "gpu"]
+    unit: Literal["ns", "count"] = "ns"
+    #: Joins two files' values, as `add` or `max` does. None if there is no way to.
+    merge: Callable[[int, int], int] | None = add
+    #: Computes it from a range's sorted CPU durations, over all files, in place of its file's `measure`.
+    of_durations: Callable[[Column], int] | None = None
+    shows: Place = Place.TABLE | Place.CSV | Place.REPORT | Place.DIFF
+    #: For the terminal, if `heading` is too wide.
+    short_heading: str | None = None
+    #: Whether a trace that used the device has this column even if no range has a value.
+    keeps_column: bool = False
+    #: Whether the table prints a dash for zero even where the range used the device.
+    hides_zero: bool = False
+    #: For a self time, the key of the time with children, which takes its place where --depth cuts them off.
+    self_of: str | None = None
+    #: The field of `Gpu` that has its value for all the GPU work.
+    total: str | None = None
+
+    @property
+    def adds_up(self) -> bool:
+        return self.merge is add
+
+    def merged(self, one: int | None, other: int | None) -> int | None:
+        """None if a file lacks the value: the other's alone would pass for the whole job's."""
+        if self.merge is None or one is None or other is None:
+            return None
+        return self.merge(one, other)
