@@ -21,7 +21,9 @@ def shape(output):
     for line in output.splitlines():
         indentation = line[: len(line) - len(line.lstrip())]
         lines.append(indentation + " ".join(DRIFT.sub("#", MEASURED.sub("#", line)).split()))
-    return lines
+    # diff lists the cause first. The clock orders the ranges that merely contain it.
+    failures = [line for line in lines if line.endswith("noise #)")]
+    return [line for line in lines if line not in failures[1:]] + sorted(failures[1:])
 
 
 def follow(page, folder):
