@@ -1,4 +1,7 @@
-"""The `rangesvc` command."""
+"""The `rangesvc` command. Each subcommand is a file or folder here: arguments in, exit code out.
+
+Those that read traces call `rangesvc.trace` and print its result. `main` is all that this package offers.
+"""
 
 from __future__ import annotations
 
