@@ -15,6 +15,8 @@ from rangesvc.trace.readers._database import SQLITE_MAGIC, Database, open_databa
 from rangesvc.trace.readers._unpack import first_bytes
 from rangesvc.trace.readers.json import Batch, Event, JsonStream
 
+_BEFORE_JSON = b"\xef\xbb\xbf \t\r\n"
+
 
 @dataclass(frozen=True)
 class Format:
@@ -47,6 +49,8 @@ class TraceFile(ExitStack):
         self.is_folder = on_disk and self.path.is_dir()
         #: The first 4 KiB, decompressed.
         self.head = first_bytes(self.path) if on_disk else b""
+        #: An empty head tells nothing, and the JSON stream says why it could not be had.
+        self.may_be_json = not self.is_folder and self.head.lstrip(_BEFORE_JSON)[:1] in (b"{", b"[", b"")
         self._batches = stream.batches(Event)
 
     @cached_property
@@ -55,8 +59,8 @@ class TraceFile(ExitStack):
 
     @cached_property
     def first_batch(self) -> Batch | None:
-        """Like the views below, this raises `TraceError` if the file is not Chrome trace JSON."""
-        return next(self._batches, None)
+        """Like the views below, this raises `TraceError` for JSON that is not a Chrome trace."""
+        return next(self._batches, None) if self.may_be_json else None
 
     def batches(self) -> Iterator[Batch]:
         """All of the file's `Event`s, once."""
@@ -65,6 +69,6 @@ class TraceFile(ExitStack):
     @cached_property
     def first_events(self) -> list[dict[str, Any]]:
         """The first batch, fully decoded, less what annotating added."""
-        batch = next(self.stream.batches(dict), None)
+        batch = next(self.stream.batches(dict), None) if self.may_be_json else None
         events = batch.events if batch else []
         return [event for event in events if event is not None and event.get("cat") != "rangesvc"]

@@ -5,8 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 import os
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 
@@ -15,23 +14,23 @@ from rangesvc.trace.readers._format import Format, TraceFile
 from rangesvc.trace.readers._unpack import READ_ERRORS, first_bytes
 from rangesvc.trace.readers.json import JsonStream, Progress
 
-#: Files of this folder, each with a `FORMAT`. The first that recognises a trace reads it.
+#: Files of this folder, each with a `FORMAT`. The first that recognises a trace reads it. The last two take
+#: whatever is left.
 READERS = [
-    "nsys",
-    "rocprof_csv",
-    "rocpd",
-    # Readers of Chrome trace JSON come last, since looking at its events refuses any other file.
     "kineto",
     "recording",
+    "nsys",
     "rocprof_v1",
     "ascend",
+    "rocprof_csv",
+    "rocpd",
     "chrome",
 ]
 
 
-@cache
-def formats() -> list[Format]:
-    return [import_module(f"{__package__}.{name}").FORMAT for name in READERS]
+def formats() -> Iterator[Format]:
+    """A reader is imported only once those before it have declined, so the commonest come first."""
+    return (import_module(f"{__package__}.{name}").FORMAT for name in READERS)
 
 
 def read(path: str | os.PathLike[str], progress: Progress | None = None) -> Timeline:

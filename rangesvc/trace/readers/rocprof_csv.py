@@ -65,7 +65,7 @@ def _recognises(file: TraceFile) -> bool:
     """A folder with traces in it, or a file that starts like one of ROCm's tables, be it a trace or not."""
     if file.is_folder:
         return bool(_traces_among(files_under(file.path)))
-    if file.head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
+    if file.may_be_json or file.database:
         return False
     return bool({"start_timestamp", "beginns", "totaldurationns", "node_id"} & set(_header(file.head)[0]))
 

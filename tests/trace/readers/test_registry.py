@@ -42,14 +42,12 @@ def traces(tmp_path, monkeypatch):
     (tmp_path / "toy.py").write_text(TOY_READER)
     monkeypatch.setattr(readers, "__path__", [*readers.__path__, str(tmp_path)])
     monkeypatch.setattr(_registry, "READERS", ["toy", *_registry.READERS])
-    _registry.formats.cache_clear()
     folder = tmp_path / "traces"
     folder.mkdir()
     (folder / "run.toy").write_bytes(TOY_TRACE)
     (folder / "run.toy.gz").write_bytes(gzip.compress(TOY_TRACE))
     (folder / "notes.txt").write_text("no trace")
     yield folder
-    _registry.formats.cache_clear()
     sys.modules.pop(f"{readers.__name__}.toy", None)
 
 
