@@ -9,7 +9,9 @@ Only `annotate_graph` and `annotate_modules` are public. The parts, each of whic
 - `compat` has every private name of torch, and says which features this torch allows.
 """
 
-from rangesvc.torch._wiring import attach as _attach  # noqa: F401
+from rangesvc.torch import _wiring
+
+_attach = _wiring.attach
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -105,7 +105,7 @@ def _sign(output: Any, log: Log, numbers: range, levels: int = 2) -> None:
             base = compat.base_of(output)
             node = (output if base is None else base).grad_fn
         if node is not None and compat.number_of(node) in numbers:
-            node.metadata[MADE_BY] = (log, numbers)
+            node.metadata[MADE_BY] = (log, numbers)  # type: ignore[index]
     elif levels and isinstance(output, (tuple, list, dict)):
         for part in output.values() if isinstance(output, Mapping) else output:
             _sign(part, log, numbers, levels - 1)
