@@ -3,7 +3,6 @@
 import pytest
 
 from rangesvc.render import format_duration
-
 from rangesvc.trace.summary._schema import Gpu, Range, Summary
 from tests.render.jobs import SLOW_PATH, SLOW_RANK, huge_summary, write_training_job
 from tests.trace.summaries import launch, span, write

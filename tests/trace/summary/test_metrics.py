@@ -89,7 +89,10 @@ def test_to_pandas_has_a_row_for_each_range_and_a_column_for_each_metric(tmp_pat
     summary.ranges[0].cpu_p50_ns = None
     frame = summary.to_pandas()
     assert list(frame.columns) == ["path", *(metric.key for metric in METRICS)]
-    assert frame[["path", "cpu_ns", "gpu_self_ns"]].values.tolist() == [["a", 100_000, 0], ["a/b", 20_000, 2000]]
+    assert frame[["path", "cpu_ns", "gpu_self_ns"]].values.tolist() == [
+        ["a", 100_000, 0],
+        ["a/b", 20_000, 2000],
+    ]
     assert frame["cpu_p50_ns"][0] is pandas.NA and frame["cpu_p50_ns"][1] == 20_000
 
 
