@@ -36,7 +36,7 @@ def test_an_unknown_vendor_is_refused():
 def test_a_driver_before_cuda_12_is_refused_with_the_remedy(run_python):
     """In a child: a second libcuda in this process would be found by later tests."""
     library = str(standin.build("cuda", 11080))
-    result = run_python(f"from rangesvc.graphs import _cuda; _cuda.Cuda({library!r})", check=False)
+    result = run_python(f"from rangesvc.gpu import _cuda; _cuda.Cuda({library!r})", check=False)
     assert re.search(r"OSError: .*11\.8: update", result.stderr)
 
 
