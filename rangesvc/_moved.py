@@ -21,7 +21,7 @@ _HOMES = {
     "torch._inductor": ("torch.compile._inductor",),
     "torch._module_calls": ("torch.modules._calls",),
     "torch._modules": ("torch.modules._annotate",),
-    "trace._in_place": ("trace",),
+    "trace._in_place": ("trace.export",),
     "trace._summary": ("trace.summary._schema",),
     "trace._timeline": ("trace.model._timeline",),
 }

@@ -1,6 +1,6 @@
 """What both halves need: ranks, files, gzip, import hooks, warnings, durations, and the names of formats."""
 
-from rangesvc._util.imports import is_installed, when_imported
+from rangesvc._util.imports import is_installed, lazy_names, when_imported
 from rangesvc._util.ranks import current_rank, fill_path
 from rangesvc._util.warnings import from_signal_handler, warn_once
 
@@ -9,20 +9,10 @@ if TYPE_CHECKING:
     from rangesvc._util.durations import format_duration
     from rangesvc._util.files import AtomicFile, claim, with_suffix
     from rangesvc._util.inflating import unpacked
-else:
-
-    def __getattr__(name: str) -> object:
-        """Most programs write no file, and every module adds to the time of `import rangesvc`."""
-        if name in ("AtomicFile", "claim", "with_suffix"):
-            from rangesvc._util import files as home
-        elif name == "unpacked":
-            from rangesvc._util import inflating as home
-        elif name == "format_duration":
-            from rangesvc._util import durations as home
-        else:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(home, name)
-
+else:  # every module adds to the time of `import rangesvc`
+    __getattr__ = lazy_names(
+        __name__, durations="format_duration", files="AtomicFile claim with_suffix", inflating="unpacked"
+    )
 
 RECORDING_FORMAT = "rangesvc.recording"
 GRAPHS_FORMAT = "rangesvc.graphs"
@@ -48,6 +38,7 @@ __all__ = [
     "format_duration",
     "from_signal_handler",
     "is_installed",
+    "lazy_names",
     "unpacked",
     "warn_once",
     "when_imported",

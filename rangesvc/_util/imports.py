@@ -1,4 +1,4 @@
-"""Acting on a library once the program has imported it, without importing it ourselves."""
+"""Imports that wait: for the program to import a library, or for one of our names to be used."""
 
 from __future__ import annotations
 
@@ -39,6 +39,21 @@ def is_installed(package: str) -> bool:
     from importlib.util import find_spec
 
     return find_spec(package) is not None
+
+
+def lazy_names(package: str, **homes: str) -> Callable[[str], object]:
+    """A `__getattr__` for a package. Each keyword is a module in it, and the names that come from there.
+
+    Hide it from type checkers, which would otherwise accept any name.
+    """
+
+    def find(name: str) -> object:
+        for home, names in homes.items():
+            if name in names.split():
+                return getattr(__import__(f"{package}.{home}", fromlist=[name]), name)
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+    return find
 
 
 def _run_callbacks(name: str, module: ModuleType) -> None:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from rangesvc import _core, _runtime
-from rangesvc._util import warn_once
+from rangesvc._util import lazy_names, warn_once
 from rangesvc.graphs._framework import Engine as Engine
 from rangesvc.graphs._framework import Profiler as Profiler
 from rangesvc.graphs._framework import register_engine as register_engine
@@ -20,15 +20,8 @@ from rangesvc.graphs._marker import Replay as Replay
 if TYPE_CHECKING:
     from rangesvc.graphs._labelling import Labelling as Labelling
     from rangesvc.graphs._labelling import graphs_file as graphs_file
-else:  # a type checker that saw this would accept any name
-
-    def __getattr__(name: str) -> object:
-        if name not in ("Labelling", "graphs_file"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from rangesvc.graphs import _labelling  # it brings the drivers, ctypes and gzip
-
-        return getattr(_labelling, name)
-
+else:  # it brings the drivers, ctypes and gzip
+    __getattr__ = lazy_names(__name__, _labelling="Labelling graphs_file")
 
 __all__ = ["annotations", "capture"]
 

@@ -5,18 +5,12 @@ and return what those commands print with `--json`. Bad input raises `TraceError
 input is a `TraceWarning`. `load` keeps one trace in memory, and `annotate_trace` labels a loaded one.
 """
 
-from rangesvc.trace._advise import advise
-from rangesvc.trace._advise import advise_on_job as advise_on_job
-from rangesvc.trace._compare import MEASURES as MEASURES
-from rangesvc.trace._compare import compare
-from rangesvc.trace._compare import percentage as percentage
+from typing import TYPE_CHECKING
+
+from rangesvc._util import lazy_names
 from rangesvc.trace._load import Trace, load
 from rangesvc.trace._summarise import ORDERS as ORDERS
 from rangesvc.trace._summarise import summarise
-from rangesvc.trace.advice import Advice, Blocker, Stretch
-from rangesvc.trace.diff import MIN_SHARE as MIN_SHARE
-from rangesvc.trace.diff import Change, Diff, KernelChange, Side
-from rangesvc.trace.export import annotate_trace
 from rangesvc.trace.job import Listener, ReadOptions, TraceWarning
 from rangesvc.trace.model import TraceError
 from rangesvc.trace.summary import TOP_KERNELS as TOP_KERNELS
@@ -35,6 +29,26 @@ from rangesvc.trace.summary import (
     Straggler,
     Summary,
 )
+
+if TYPE_CHECKING:
+    from rangesvc.trace._advise import advise
+    from rangesvc.trace._advise import advise_on_job as advise_on_job
+    from rangesvc.trace._compare import MEASURES as MEASURES
+    from rangesvc.trace._compare import compare
+    from rangesvc.trace._compare import percentage as percentage
+    from rangesvc.trace.advice import Advice, Blocker, Stretch
+    from rangesvc.trace.diff import MIN_SHARE as MIN_SHARE
+    from rangesvc.trace.diff import Change, Diff, KernelChange, Side
+    from rangesvc.trace.export import annotate_trace
+else:  # a summary, and each of its workers, starts without these
+    __getattr__ = lazy_names(
+        __name__,
+        _advise="advise advise_on_job",
+        _compare="MEASURES compare percentage",
+        advice="Advice Blocker Stretch",
+        diff="MIN_SHARE Change Diff KernelChange Side",
+        export="annotate_trace",
+    )
 
 # The public names. Those imported with `as` are for the commands alone.
 __all__ = [

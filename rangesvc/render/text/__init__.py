@@ -6,19 +6,31 @@
 - Causal curves: `print_curves`.
 """
 
-from rangesvc.render.text._advice import (
-    BLOCKER_HEADINGS,
-    STRETCH_HEADINGS,
-    STRETCH_LEGEND,
-    blocker_rows,
-    headline,
-    stretch_rows,
-)
-from rangesvc.render.text._causal import print_curves
+from typing import TYPE_CHECKING
+
+from rangesvc._util import lazy_names
 from rangesvc.render.text._cells import short_kernel_name
-from rangesvc.render.text._diff import markdown, regressions, table
 from rangesvc.render.text._summary_csv import print_csv
 from rangesvc.render.text._summary_table import print_steps, print_tree
+
+if TYPE_CHECKING:
+    from rangesvc.render.text._advice import (
+        BLOCKER_HEADINGS,
+        STRETCH_HEADINGS,
+        STRETCH_LEGEND,
+        blocker_rows,
+        headline,
+        stretch_rows,
+    )
+    from rangesvc.render.text._causal import print_curves
+    from rangesvc.render.text._diff import markdown, regressions, table
+else:  # each brings its own analysis
+    __getattr__ = lazy_names(
+        __name__,
+        _advice="BLOCKER_HEADINGS STRETCH_HEADINGS STRETCH_LEGEND blocker_rows headline stretch_rows",
+        _causal="print_curves",
+        _diff="markdown regressions table",
+    )
 
 __all__ = [
     "BLOCKER_HEADINGS",
