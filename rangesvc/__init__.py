@@ -20,7 +20,7 @@ except ImportError as error:
         f"{__path__[0]} has no C core built for this Python. A checkout in the current folder hides an "
         "installed copy: run from another folder, or build it here with `pip install -e .`"
     ) from error
-from rangesvc import backends as _backends
+import rangesvc.backends as _backends
 from rangesvc import torch as torch
 from rangesvc._moved import MovedModules as _MovedModules
 from rangesvc._runtime import Activity, ActivityAnnotator, configure, progress, status, step, steps
