@@ -159,5 +159,11 @@ def test_configure_turns_the_mode_on_and_off_and_keeps_torchs_signatures(program
 
 @pytest.mark.parametrize("variables", [{"RANGE_DISABLE": "1"}, {"RANGE_RANKS": "0", "RANK": "1"}], ids=str)
 def test_a_process_that_is_left_out_never_calls_the_driver(program, tmp_path, variables):
-    program('assert markers(capture("a").replay) == [] and fake_cuda.gpu.calls() == {}', **variables)
+    code = """
+        graph = capture("a")
+        graph.replay()
+        assert fake_cuda.gpu.calls() == {}  # before the profiler, which asks the driver on a CUDA build
+        assert markers(graph.replay) == []
+    """
+    program(code, **variables)
     assert not list(tmp_path.glob("g*.json"))
