@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 FREE_THREADED := .tools/python3.14t/bin/python
 
-.PHONY: demo test test-gpu bench lint wheel install clean
+.PHONY: demo test test-frameworks test-gpu bench lint wheel install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install
@@ -17,6 +17,9 @@ demo: install
 
 test: install $(VENV)/.group-$(TEST_GROUP)
 	$(BIN)/python -m pytest $(TESTS)
+
+test-frameworks: install $(VENV)/.group-test-frameworks
+	$(BIN)/python -m pytest tests/frameworks $(TESTS)
 
 # --confcutdir leaves out the root's conftest.py, which needs more than torch and pytest.
 test-gpu: install $(VENV)/.group-test-gpu

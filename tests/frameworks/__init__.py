@@ -1,0 +1,1 @@
+"""Real frameworks, which are slow to install and start: `make test-frameworks`."""
