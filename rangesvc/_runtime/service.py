@@ -8,6 +8,7 @@ from _thread import RLock
 
 from rangesvc import _core
 from rangesvc._runtime import hooks, registry
+from rangesvc._runtime.losses import lost_counts
 from rangesvc._runtime.route import Route, is_listening, tell
 from rangesvc._runtime.settings import disabled_by_environment, from_environment
 from rangesvc._runtime.window import StepWindow
@@ -163,7 +164,7 @@ def configure(
 
 
 def status() -> dict[str, Any]:
-    """The backends in use, the libraries that they loaded, and counts of misuse."""
+    """The backends in use, the libraries that they loaded, and counts of misuse and of what was lost."""
     activate()
     with _lock:
         backends = [entry.backend for entry in _chosen]
@@ -171,6 +172,7 @@ def status() -> dict[str, Any]:
             "backends": [registry.name_of(backend) for backend in backends],
             "libraries": [library for backend in backends for library in backend.libraries],
             "misuse": dict(_misuse),
+            "lost": lost_counts(),
             "disabled": _read_settings().disable,
             "collecting": window.is_open and any(map(is_listening, backends)),
             "rank": current_rank(),
