@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
 import operator
@@ -13,7 +12,7 @@ import time
 from typing import NoReturn
 
 from rangesvc._core import Recorder
-from rangesvc._util import RECORDING_FORMAT, claim, current_rank, fill_path, warn_once
+from rangesvc._util import RECORDING_FORMAT, claim, current_rank, fill_path, raise_if_interruption, warn_once
 
 # The files of this process and its ancestors, as "device:inode" words. A lock alone would not do:
 # a parent can close its recording, or exit, before its child starts one.
@@ -41,8 +40,10 @@ class Recording:
 
     def close(self) -> None:
         self._resume_at = self.recorder.close()
-        with contextlib.suppress(OSError):
+        try:
             self._closed_as = _version(os.stat(self.path))
+        except OSError as error:
+            raise_if_interruption(error)
 
     def resume_offset(self, status: os.stat_result) -> int | None:
         """Where the events end, if the file is as this recording left it."""
@@ -81,6 +82,7 @@ def _open(wanted: str, earlier: Recording | None) -> Recording:
             os.close(fd)
             raise
     except OSError as error:
+        raise_if_interruption(error)
         remedy = "set RANGE_OUTPUT, or output=, to a file that can be written"
         raise OSError(error.errno, f"cannot record to {wanted}: {error.strerror}; {remedy}") from None
     _finish_before_os_exit()
@@ -112,6 +114,7 @@ def _add_to_manifest(path: str) -> None:
             with open(manifest, "ab") as file:
                 file.write(os.fsencode(path) + b"\0")
         except OSError as error:
+            raise_if_interruption(error)
             warn_once("manifest", f"`rangesvc run` will not summarise {path}: {error}")
 
 
@@ -148,12 +151,14 @@ def _zlib_functions() -> tuple[int, int]:
     import zlib
 
     for name in (getattr(zlib, "__file__", None), "libz.so.1"):
-        with contextlib.suppress(OSError, AttributeError):
+        try:
             library = ctypes.CDLL(name)
             return (
                 ctypes.c_void_p.from_buffer(library.compress2).value or 0,
                 ctypes.c_void_p.from_buffer(library.crc32).value or 0,
             )
+        except (OSError, AttributeError) as error:
+            raise_if_interruption(error)
     raise OSError("a .gz recording needs libz.so.1; install zlib, or drop .gz from the name")
 
 

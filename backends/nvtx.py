@@ -6,7 +6,7 @@ import os
 from functools import lru_cache
 
 from rangesvc._runtime import Activity, ActivityAnnotator
-from rangesvc._util import warn_once
+from rangesvc._util import raise_if_interruption, warn_once
 
 from ._name_table import NameTable
 
@@ -141,6 +141,7 @@ def _attach_payload(attributes: Any, activity: Activity) -> None:
     try:
         attributes.payload = _plain_payload(activity.payload)
     except Exception as error:  # the package and NumPy raise many kinds, and none may cost the range
+        raise_if_interruption(error)
         attributes.payload = None
         warn_once("nvtx payload", f"the payload of {activity.name!r} is left out: {error}")
 

@@ -10,6 +10,7 @@ import os
 import sys
 
 from rangesvc._runtime import Activity, ActivityAnnotator
+from rangesvc._util import raise_if_interruption
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -98,6 +99,7 @@ def _load(path: str) -> CDLL:
     try:
         roctx = ctypes.CDLL(os.path.expanduser(path))
     except OSError as error:
+        raise_if_interruption(error)
         raise OSError(f"cannot load the ROCTX library: {error}. {remedy}") from error
     if not _is_roctx(roctx):
         raise OSError(f"{path} is not a ROCTX library: it lacks some of the functions. {remedy}")
@@ -119,6 +121,7 @@ def _search(tool: str | None) -> CDLL:
         try:
             roctx = ctypes.CDLL(path)
         except OSError as error:
+            raise_if_interruption(error)
             failures += f" ({error})" if path not in names else ""
             continue
         if _is_roctx(roctx):

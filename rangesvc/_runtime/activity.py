@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from rangesvc._runtime.annotator import Activity
-from rangesvc._util import from_signal_handler, warn_once
+from rangesvc._util import raise_if_interruption, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,8 +66,7 @@ def _as_text(value: object) -> str:
             return f"{type(value).__name__}{list(value.shape)}"  # printing a tensor would wait for the GPU
         return str(value)
     except Exception as error:
-        if from_signal_handler(error):
-            raise
+        raise_if_interruption(error)
         return f"<{type(value).__name__}>"
 
 
@@ -90,7 +89,8 @@ def _color(color: Any) -> int | None:
         from importlib import import_module
 
         return int(import_module("matplotlib.colors").to_hex(color)[1:], 16)  # as the nvtx package does
-    except (ImportError, ValueError, TypeError):
+    except (ImportError, ValueError, TypeError) as error:
+        raise_if_interruption(error)
         warn_once(
             "color", f"unknown color {color!r}: use an integer, '#rrggbb' or one of {', '.join(_COLORS)}"
         )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from _thread import get_native_id
 
 from rangesvc import _core
 from rangesvc._runtime import hooks
@@ -11,7 +13,7 @@ from rangesvc._runtime.route import Essential, report_failure
 from rangesvc._runtime.service import activate as activate
 from rangesvc._runtime.service import count_misuse, is_disabled
 from rangesvc._runtime.tasks import running_task_spans
-from rangesvc._util import from_signal_handler, warn_once
+from rangesvc._util import find_interruption, raise_if_interruption, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,9 +24,7 @@ if TYPE_CHECKING:
 
 def absorb(culprit: ActivityAnnotator | None, error: BaseException) -> bool:
     """Warn of an error inside a range's call. Return False if it is the program's own, from a signal."""
-    if isinstance(error, (KeyboardInterrupt, SystemExit)) and _on_main_thread():
-        return False
-    if from_signal_handler(error):
+    if find_interruption(error) is not None and _on_main_thread():
         return False
     if culprit is None:
         warn_once("internal", f"a range was lost to {type(error).__name__}: {clean_text(error)}")
@@ -34,6 +34,8 @@ def absorb(culprit: ActivityAnnotator | None, error: BaseException) -> bool:
 
 
 def _on_main_thread() -> bool:
+    if get_native_id() == os.getpid():  # gevent makes `threading` take each greenlet for a thread
+        return True
     import threading
 
     return threading.current_thread() is threading.main_thread()
@@ -65,7 +67,8 @@ def decorate(scope: _core.Scope, target: object) -> object:
 def freeze_args(args: Any) -> tuple[object, ...] | None:
     try:
         return tuple(part for key, value in dict(args).items() for part in (key, value))
-    except Exception:
+    except Exception as error:
+        raise_if_interruption(error)
         warn_once("args", f"`args` must be a mapping, not {type(args).__name__}; it is ignored")
         return None
 

@@ -11,6 +11,7 @@ from types import FunctionType, MethodType
 
 from rangesvc._runtime import hooks
 from rangesvc._runtime.wrapper import make_wrapper
+from rangesvc._util import raise_if_interruption
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ def _signature(target: Any) -> Any:
     try:
         return signature(target)
     except ValueError as error:
+        raise_if_interruption(error)
         raise AttributeError("__signature__") from error
 
 

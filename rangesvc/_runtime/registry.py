@@ -6,7 +6,7 @@ import os
 import sys
 
 from rangesvc._runtime.annotator import ActivityAnnotator
-from rangesvc._util import current_rank, from_signal_handler, warn_once
+from rangesvc._util import current_rank, raise_if_interruption, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,14 +69,16 @@ def _has_plugins() -> bool:
     for folder in sys.path:
         try:
             packages = [name for name in os.listdir(folder or ".") if name.endswith("-info")]
-        except OSError:
+        except OSError as error:
+            raise_if_interruption(error)
             continue
         for package in packages:
             try:
                 with open(os.path.join(folder, package, "entry_points.txt"), "rb") as file:
                     if heading in file.read():
                         return True
-            except OSError:
+            except OSError as error:
+                raise_if_interruption(error)
                 continue
     return False
 
@@ -106,8 +108,7 @@ def _tools_of_plugins() -> dict[str, str]:
                 if detect and (tool := detect()):
                     found[name] = str(tool)
             except Exception as error:
-                if from_signal_handler(error):
-                    raise
+                raise_if_interruption(error)
                 warn_once(("plugin", name), f"`auto` leaves out {name}: {type(error).__name__}: {error}")
         _plugin_tools = found
     return _plugin_tools

@@ -6,7 +6,7 @@ from rangesvc import _core
 from rangesvc._runtime.activity import AMBER, activity_of, clean_text
 from rangesvc._runtime.annotator import Activity, ActivityAnnotator
 from rangesvc._runtime.registry import name_of
-from rangesvc._util import from_signal_handler, warn_once
+from rangesvc._util import raise_if_interruption, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,8 +33,6 @@ class Collector(ActivityAnnotator):
 
 
 def report_failure(backend: ActivityAnnotator, error: BaseException) -> None:
-    if from_signal_handler(error):
-        raise error
     name = name_of(backend)
     warn_once(
         ("failed", name),
@@ -47,6 +45,7 @@ def tell(backend: ActivityAnnotator, method: str, *arguments: object) -> None:
     try:
         getattr(backend, method)(*arguments)
     except Exception as error:
+        raise_if_interruption(error)
         report_failure(backend, error)
 
 
@@ -130,6 +129,7 @@ class Route:
                 ):
                     raise TypeError("prepare() must return None or a tuple, of bytes for native functions")
             except Exception as error:
+                raise_if_interruption(error)
                 report_failure(backend, error)
                 arguments = None
             prepared.append(arguments)
@@ -141,7 +141,8 @@ class Route:
             return
         try:
             number = value.__index__() if isinstance(value, int) else float(value)
-        except Exception:
+        except Exception as error:
+            raise_if_interruption(error)
             warn_once("counter", f"the counter {text!r} was given {type(value).__name__}, not a number")
             return
         for backend, _ in self._preparers:

@@ -12,7 +12,7 @@ from rangesvc._runtime.losses import lost_counts
 from rangesvc._runtime.route import Route, is_listening, tell
 from rangesvc._runtime.settings import disabled_by_environment, from_environment
 from rangesvc._runtime.window import StepWindow
-from rangesvc._util import current_rank, warn_once
+from rangesvc._util import current_rank, raise_if_interruption, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ def _choose(settings: Settings, strict: bool) -> list[_Chosen]:
             kept = [entry for entry in _chosen if (entry.wanted, entry.arguments) == (wanted, arguments)]
             chosen += kept or [_Chosen(wanted, arguments, registry.create_backend(wanted, settings))]
         except Exception as error:
+            raise_if_interruption(error)
             if strict:
                 _close_unused(entry.backend for entry in chosen if entry.backend is not entry.wanted)
                 raise
@@ -212,6 +213,7 @@ def activate() -> None:
             try:
                 _install(settings, _choose(settings, strict=False))
             except Exception as error:
+                raise_if_interruption(error)
                 warn_once("activate", f"no ranges are recorded: {error}")
                 _install(settings, [])
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from rangesvc._runtime.annotator import ActivityAnnotator
+from rangesvc._util import raise_if_interruption
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,7 +42,8 @@ class Settings:
             parse, expected = _PARSERS[name]
             try:
                 setattr(copy, name, parse(value))
-            except (ValueError, TypeError, KeyError):
+            except (ValueError, TypeError, KeyError) as error:
+                raise_if_interruption(error)
                 raise ValueError(f"{name}={value!r} is not valid: expected {expected}") from None
         return copy
 
@@ -131,6 +133,7 @@ def from_environment() -> tuple[Settings, list[str]]:
             try:
                 settings = settings.changed({name: os.environ[variable]})
             except ValueError as error:
+                raise_if_interruption(error)
                 problems.append(f"{variable}{str(error).removeprefix(name)}. It is ignored.")
     return settings, problems
 

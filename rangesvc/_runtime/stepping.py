@@ -7,6 +7,7 @@ from _operator import length_hint
 from rangesvc import _core
 from rangesvc._runtime import hooks
 from rangesvc._runtime.service import activate, window
+from rangesvc._util import raise_if_interruption
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,7 +69,8 @@ def _expected_length(iterable: object, iterator: object) -> int:
     can_tell = hasattr(type(iterator), "__len__") or hasattr(type(iterator), "__length_hint__")
     try:
         return length_hint(iterator if can_tell else iterable, -1)
-    except Exception:
+    except Exception as error:
+        raise_if_interruption(error)
         return -1
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from _weakref import ref
 
+from rangesvc._util import raise_if_interruption
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from rangesvc._core import Span
@@ -16,7 +18,8 @@ _stacks: dict[int, tuple[list[Span], object]] = {}
 def running_task_spans() -> list[Span] | None:
     try:
         task = sys.modules["asyncio"].current_task()
-    except (KeyError, AttributeError, RuntimeError):  # not imported, half imported, or no loop runs
+    except (KeyError, AttributeError, RuntimeError) as error:  # not imported, half imported, or no loop runs
+        raise_if_interruption(error)
         return None
     if task is None:
         return None

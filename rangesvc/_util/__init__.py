@@ -1,8 +1,9 @@
-"""What both halves need: ranks, files, gzip, import hooks, warnings, durations, and the names of formats."""
+"""What both halves need: ranks, files, gzip, import hooks, signals, warnings, durations, names of formats."""
 
 from rangesvc._util.imports import is_installed, lazy_names, when_imported
 from rangesvc._util.ranks import current_rank, fill_path
-from rangesvc._util.warnings import from_signal_handler, warn_once
+from rangesvc._util.signals import find_interruption, raise_if_interruption
+from rangesvc._util.warnings import warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,10 +36,11 @@ __all__ = [
     "claim",
     "current_rank",
     "fill_path",
+    "find_interruption",
     "format_duration",
-    "from_signal_handler",
     "is_installed",
     "lazy_names",
+    "raise_if_interruption",
     "unpacked",
     "warn_once",
     "when_imported",

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import stat
 
+from rangesvc._util.signals import raise_if_interruption
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -93,5 +95,6 @@ def _lock(fd: int) -> bool:
     try:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
+        raise_if_interruption(error)
         return not isinstance(error, BlockingIOError)  # some cluster file systems have no locks
     return True

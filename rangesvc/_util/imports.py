@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from _thread import get_ident
 
-from rangesvc._util.warnings import from_signal_handler, warn_once
+from rangesvc._util.signals import raise_if_interruption
+from rangesvc._util.warnings import warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,8 +62,7 @@ def _run_callbacks(name: str, module: ModuleType) -> None:
         try:
             callback(module)
         except Exception as error:
-            if from_signal_handler(error):
-                raise
+            raise_if_interruption(error)
             warn_once(("import", name), f"cannot attach to {name}: {type(error).__name__}: {error}")
 
 

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from rangesvc._util import raise_if_interruption
 from rangesvc.gpu._cuda import Cuda
 from rangesvc.gpu._driver import Driver, memory_map
 from rangesvc.gpu._hip import Hip
@@ -48,6 +49,7 @@ def _open(vendor: str, loaded: str | None) -> Driver:
         try:
             return kind(library)
         except OSError as error:
+            raise_if_interruption(error)
             problems.append(error)
     raise OSError(f"{problems[0]}" if loaded else f"{problems[0]} ({_REMEDIES[vendor]})")
 
@@ -62,5 +64,6 @@ def load_driver(vendor: str | None = None) -> Driver:
         try:
             return _open(candidate, loaded.get(candidate))
         except OSError as error:
+            raise_if_interruption(error)
             problems.append(str(error))
     raise OSError(f"no usable GPU driver: {'; '.join(problems)}")

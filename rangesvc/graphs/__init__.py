@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from rangesvc import _core, _runtime
-from rangesvc._util import lazy_names, warn_once
+from rangesvc._util import lazy_names, raise_if_interruption, warn_once
 from rangesvc.graphs._framework import Engine as Engine
 from rangesvc.graphs._framework import Profiler as Profiler
 from rangesvc.graphs._framework import register_engine as register_engine
@@ -80,7 +80,8 @@ def _handle_of(stream: Any) -> int | None:
             if hasattr(stream, attribute):
                 return int(getattr(stream, attribute))
         return int(stream.__int__())  # `int` alone would also make an address of a string
-    except Exception:
+    except Exception as error:
+        raise_if_interruption(error)
         kind = type(stream).__name__
         warn_once("stream", f"graphs.capture needs a stream or its handle, not {kind}: no labels are kept")
         return None

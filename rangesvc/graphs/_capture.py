@@ -15,7 +15,7 @@ from bisect import bisect_right
 from typing import Any
 
 from rangesvc import _core
-from rangesvc._util import from_signal_handler, warn_once
+from rangesvc._util import raise_if_interruption, warn_once
 from rangesvc.gpu import Driver, DriverError, load_driver
 from rangesvc.graphs import _autograd
 from rangesvc.graphs._open_ranges import Stack, ThreadRanges, owners, shared
@@ -65,8 +65,7 @@ class Capture:
 
     def _lose(self, error: Exception) -> None:
         self.abandon()
-        if from_signal_handler(error):
-            raise error
+        raise_if_interruption(error)
         warn_once(("graph", os.getpid(), self.id), f"graph {self.id} has no labels: {error}")
 
     def _start(self) -> None:
@@ -174,8 +173,7 @@ def begin(stream: int, vendor: str | None = None) -> Capture | None:
             raise OSError("the default stream cannot capture: pass the stream on which the capture began")
         capture = Capture(load_driver(vendor), stream)
     except Exception as error:
-        if from_signal_handler(error):
-            raise
+        raise_if_interruption(error)
         warn_once(("graphs", str(error)), f"captured graphs get no labels: {error}")
         return None
     with _lock:

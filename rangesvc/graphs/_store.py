@@ -13,7 +13,7 @@ from rangesvc._util import (
     claim,
     current_rank,
     fill_path,
-    from_signal_handler,
+    raise_if_interruption,
     warn_once,
     with_suffix,
 )
@@ -121,8 +121,7 @@ def _save() -> None:
         path = _choose_path(_template)
         _replace(os.path.realpath(path), _pieces(path))
     except (OSError, ValueError) as error:
-        if from_signal_handler(error):
-            raise
+        raise_if_interruption(error)
         warn_once(
             ("graphs file", _template),
             f"cannot write the graphs file {fill_path(_template)}: {error}; "

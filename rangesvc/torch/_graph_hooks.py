@@ -8,7 +8,7 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
-from rangesvc._util import from_signal_handler, warn_once
+from rangesvc._util import raise_if_interruption, warn_once
 from rangesvc.graphs import UNLABELLED, Labelling, Replay, graphs_file
 
 _Method = Callable[..., Any]
@@ -44,8 +44,7 @@ def _label_current_stream() -> Labelling | None:
     try:
         return Labelling(torch.cuda.current_stream().cuda_stream, "hip" if torch.version.hip else "cuda")
     except Exception as error:
-        if from_signal_handler(error):
-            raise
+        raise_if_interruption(error)
         warn_once("torch stream", f"a graph has no labels: {type(error).__name__}: {error}")
         return None
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import sys
 from _operator import attrgetter, methodcaller  # `operator` is slower to import
 
-from rangesvc._util import from_signal_handler, warn_once
+from rangesvc._util import raise_if_interruption, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -189,8 +189,7 @@ def _bind(needs: dict[str, str]) -> str | None:
         try:
             found[key] = read(key)
         except Exception as error:  # importing a private module can fail in any way
-            if from_signal_handler(error):
-                raise
+            raise_if_interruption(error)
             return place.replace(":", ".")
     globals().update(found)
     return None

@@ -6,7 +6,7 @@ import sys
 from functools import wraps
 
 from rangesvc import _runtime
-from rangesvc._util import warn_once
+from rangesvc._util import raise_if_interruption, warn_once
 from rangesvc.torch import compat
 
 TYPE_CHECKING = False
@@ -54,6 +54,7 @@ def _set_recording(recording: bool) -> None:
         try:
             _runtime.offer_backend("torch", recording)
         except ValueError as error:
+            raise_if_interruption(error)
             warn_once("torch.profiler", f"torch.profiler gets no ranges: {error}")
 
 

@@ -7,6 +7,8 @@ import sys
 import threading
 import time
 
+from rangesvc._util import raise_if_interruption
+
 _sleep = time.sleep  # the program's is replaced
 
 
@@ -25,7 +27,8 @@ class Clock:
     def thread_cpu(self, thread: int) -> int:
         try:
             return time.clock_gettime_ns(thread)
-        except OSError:  # it has exited
+        except OSError as error:  # it has exited
+            raise_if_interruption(error)
             return 0
 
     def process_cpu(self) -> int:

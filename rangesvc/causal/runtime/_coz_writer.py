@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from rangesvc._util import CAUSAL_FORMAT, CAUSAL_VERSION, COZ_ESCAPES, warn_once
+from rangesvc._util import CAUSAL_FORMAT, CAUSAL_VERSION, COZ_ESCAPES, raise_if_interruption, warn_once
 from rangesvc.causal.runtime._experiments import Result
 
 _ESCAPE = str.maketrans(COZ_ESCAPES)
@@ -46,4 +46,5 @@ class CozWriter:
             with open(self._path, "ab", buffering=0) as file:
                 file.write(text.encode())
         except OSError as error:
+            raise_if_interruption(error)
             warn_once("causal file", f"experiments are being lost: {error}")

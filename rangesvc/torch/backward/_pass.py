@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from rangesvc import _core
-from rangesvc._util import from_signal_handler, warn_once
+from rangesvc._util import raise_if_interruption, warn_once
 from rangesvc.torch import compat, profiler
 from rangesvc.torch.backward import _node_owners
 from rangesvc.torch.backward._forward_log import OUTSIDE, Call, this_thread
@@ -184,7 +184,8 @@ def _begin_pass(outputs: Iterable[Any], arguments: tuple[Any, ...], keywords: di
         backward_pass.attach(outputs, create_graph)
     except BaseException as error:
         backward_pass.finish()
-        if not isinstance(error, Exception) or from_signal_handler(error):
+        raise_if_interruption(error)
+        if not isinstance(error, Exception):
             raise
         warn_once("backward", f"a backward pass has no ranges, because of {type(error).__name__}: {error}")
         return None

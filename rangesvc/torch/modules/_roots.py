@@ -10,7 +10,7 @@ from typing import Any
 from torch import fx, nn
 from torch.compiler import is_compiling, is_dynamo_compiling
 
-from rangesvc._util import from_signal_handler, warn_once
+from rangesvc._util import raise_if_interruption, warn_once
 from rangesvc.torch import compat
 from rangesvc.torch.compat import passes_through, uncompiled
 from rangesvc.torch.modules import _calls
@@ -46,8 +46,7 @@ def _meet(module: nn.Module) -> None:
             if id(module) not in _root_of:
                 _adopt(module)
     except Exception as error:
-        if from_signal_handler(error):
-            raise
+        raise_if_interruption(error)
         warn_once("roots", f"cannot annotate {type(module).__name__}: {type(error).__name__}: {error}")
 
 
