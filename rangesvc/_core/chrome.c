@@ -82,6 +82,11 @@ static void describe(Chrome *chrome, char *out, const Record *record) {
     Text text = text_of(record);
     out = put_names(out, text);
     if (record->flagged) out = PUT(out, CONTINUED);
+    if (record->in_task) out = PUT(out, ",\"in_task\":true");
+    if (record->parent_id & PARENT_BY_TIME)
+        out = put_microseconds(PUT(out, ",\"parent_ts\":"), record->parent_id ^ PARENT_BY_TIME);
+    else if (record->parent_id)
+        out = put_id(chrome, out, "parent_id", record->parent_id);
     if (text.args.size || record->parent_size) {
         out = PUT(out, ",\"args\":{");
         if (record->parent_size) {
@@ -112,7 +117,6 @@ static void write_thread_name(Chrome *chrome, int tid, const Record *record) {
 static void write_start(Chrome *chrome, Half *start) {
     const Record *record = start->record;
     char *out = put_id(chrome, open_event(chrome, 'b', start->tid, record->time), "id", record->id);
-    if (record->parent_id) out = put_id(chrome, out, "parent_id", record->parent_id);
     describe(chrome, out, record);
     start->written = true;
 }
@@ -122,10 +126,20 @@ static void write_end(Chrome *chrome, const Record *start, int tid, uint64_t tim
     close_event(chrome, stpcpy(put_names(put_id(chrome, out, "id", start->id), text_of(start)), flag));
 }
 
+static Text flow_text(const Record *record) {
+    static const char category[] = "\"rangesvc.flow\"";
+    return (Text){.name = text_of(record).name, .category = {category, sizeof category - 1}};
+}
+
+/* Readers that know nothing of this event pass over its category. */
+static void write_pop_elsewhere(Chrome *chrome, int tid, const Record *record) {
+    char *out = PUT(open_event(chrome, 'i', tid, record->time), ",\"s\":\"t\",\"ends_ts\":");
+    close_event(chrome, put_names(put_microseconds(out, record->id), flow_text(record)));
+}
+
 /* One end of an arrow, with the empty slice that Perfetto needs to tie it to. */
 static void write_flow(Chrome *chrome, char phase, const Record *start, int tid, uint64_t time) {
-    static const char category[] = "\"rangesvc.flow\"";
-    Text text = {.name = text_of(start).name, .category = {category, sizeof category - 1}};
+    Text text = flow_text(start);
     close_event(chrome, put_names(PUT(open_event(chrome, 'X', tid, time), ",\"dur\":0"), text));
     char *out = put_id(chrome, open_event(chrome, phase, tid, time), "id", start->id);
     close_event(chrome, put_names(PUT(out, ",\"bp\":\"e\""), text));
@@ -225,6 +239,7 @@ void chrome_drain(Chrome *chrome, Ring *ring) {
             unwritten = record;
             break;
         case POPPED: unwritten = write_pop(chrome, ring, unwritten, record); break;
+        case POPPED_ELSEWHERE: write_pop_elsewhere(chrome, ring->tid, record); break;
         case STARTED:
         case ENDED: pair_up(chrome, ring->tid, record); break;
         case MARKED:

@@ -23,6 +23,7 @@
 #define APART __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
 
+typedef struct Link Link;
 typedef struct Route Route;
 typedef struct Span Span;
 typedef struct Thread Thread;
@@ -33,8 +34,6 @@ typedef struct {
     PyObject_HEAD
     PyObject *fields[SCOPE_FIELDS];
     _Atomic Py_hash_t hash;       /* 0 until computed */
-    _Atomic(Thread *) entered_on; /* the last thread to enter it by `with` */
-    atomic_bool abandoned;        /* that `with` ended on another thread */
     bool always;                  /* no filter or step window drops it */
     bool tracked;                 /* by the garbage collector */
     Span *spans;                  /* its open spans, for an exit in another task; under the spinlock */
@@ -68,20 +67,24 @@ typedef union {
 typedef struct {
     Scope *scope;
     Label *label;        /* NULL if no backend heard it */
+    Link *link;          /* NULL unless contexts can name it as a parent */
     unsigned generation; /* forks before it began */
     uint8_t sinks;       /* those that saw it begin */
     uint8_t shard;
     bool nested; /* on a thread's stack, not a span */
     bool pushed; /* by push_range */
+    bool in_task;   /* a span on a task's stack: what else is open on the thread says nothing about it */
+    atomic_bool abandoned; /* it ended on another thread, and waits for its own to pop it */
     Handle handles[MAX_SINKS];
 } Range;
-typedef enum { ENDED, DISCARDED, EXITING } Ending;
+typedef enum { ENDED, DISCARDED, EXITING, ELSEWHERE } Ending;
 extern _Atomic unsigned fork_generation;
 PyObject *route_prepare(Route *route, Scope *scope);
 void range_begin(Thread *thread, Range *range, const Range *parent, bool continued);
 void range_end(Thread *thread, Range *range, Ending ending); /* releases the label, not the scope */
 void range_forget(Range *range);                             /* the same, telling no backend */
 void range_copy(Range *copy, const Range *range);            /* undone by range_forget; runs no Python */
+void range_hand_over(Range *part, Range *range);             /* `part` must end ELSEWHERE; runs no Python */
 uint8_t range_interrupt(Thread *thread, Range *range, const Range *ending);
 void range_continue(Thread *thread, Range *range, uint8_t sinks);
 bool route_is_heard(Thread *thread); /* whether a range begun now would reach a backend */
@@ -98,14 +101,30 @@ struct Thread {
     bool busy; /* inside a backend: ranges begun now stay silent, or they would recurse */
     uint8_t shard;
     struct CacheEntry *cache;
-    PyObject *task_spans; /* the running task's list, or NULL; valid while the two below match */
-    uint64_t task_state_id, task_context_version;
-    Thread *next_dead;
+    PyObject *task_spans; /* the running task's list, or NULL */
+    bool in_cell;         /* a notebook's */
+    bool follows_context; /* the context may name a parent, or be asked for one */
+    uint64_t task_state_id, task_context_version; /* the three above are valid while these match */
+    atomic_bool locked, dead;
+    Thread *next;
 };
 Thread *thread_get(void); /* NULL if memory ran out */
-const Range *stack_parent(Thread *thread);
+const Range *stack_parent(Thread *thread, bool in_task);
 void stack_push(Thread *thread, Scope *scope, bool pushed, bool continued);
 void stack_remove(Thread *thread, size_t index, Ending ending);
+void stack_end_elsewhere(Thread *thread, Scope *scope); /* ends a `with` that another thread began */
+
+/* context.c: parents that follow contextvars. The `find` functions give a new reference to the innermost link
+ * that is open, and `range_copy` its range, which can end at any time. Or they give NULL. */
+int context_init(void); /* fails with an exception */
+Link *context_find_open(Range *copy);
+Link *link_find_open(Link *link, Range *copy);
+bool link_is_on_stack(const Link *link, const Thread *thread);
+void context_publish(Thread *thread, Range *range, Link *outer); /* sets `range->link` */
+void link_close(Link *link);                                     /* takes over the reference */
+
+/* collecting.c: whether this may be a finaliser that the interpreter started in the middle of its own work. */
+bool may_be_inside_allocation(void);
 
 /* span.c: ranges that need not nest. */
 struct Span {
@@ -119,7 +138,7 @@ struct Span {
     Py_hash_t hash;
 };
 extern PyTypeObject SpanType;
-PyObject *task_spans(Thread *thread); /* borrowed; NULL outside an asyncio task */
+PyObject *task_spans(Thread *thread); /* borrowed; NULL outside a task */
 Span *span_begin(Thread *thread, Scope *scope, bool continued, bool unstacked); /* a new reference, or NULL */
 bool span_end(Thread *thread, Span *span, Ending ending); /* false if it was not open */
 void span_link(Span *span);

@@ -112,7 +112,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "rangesvc._core", .m_siz
 
 PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition);
-    if (!module || PyType_Ready(&LabelType) < 0 || scope_add_to_module(module) < 0 ||
+    if (!module || PyType_Ready(&LabelType) < 0 || context_init() < 0 || scope_add_to_module(module) < 0 ||
         PyModule_AddType(module, &SpanType) < 0 ||
         api_add_to_module(module) < 0 || recorder_add_to_module(module) < 0) {
         Py_XDECREF(module);

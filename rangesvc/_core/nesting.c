@@ -29,9 +29,20 @@ static Py_ssize_t find_in_task(PyObject *spans, Match match, PyObject *wanted) {
 
 static Py_ssize_t find_on_stack(Thread *thread, Match match, PyObject *wanted) {
     Py_ssize_t i = (Py_ssize_t)thread->depth;
-    while (i-- && !match(&thread->stack[i], wanted)) {
+    while (i-- && (!match(&thread->stack[i], wanted) || RELAXED(thread->stack[i].abandoned))) {
     }
     return i;
+}
+
+/* Removing a slice would free the list's memory each time that it empties. */
+static void remove_span(PyObject *spans, Py_ssize_t index) {
+    PyObject **items = PySequence_Fast_ITEMS(spans), *removed = items[index];
+    Py_ssize_t size = PyList_GET_SIZE(spans) - 1;
+    for (; index < size; index++) {
+        items[index] = items[index + 1];
+    }
+    Py_SET_SIZE(spans, size);
+    Py_DECREF(removed);
 }
 
 static void end_in_task(Thread *thread, PyObject *spans, Py_ssize_t index, Ending ending) {
@@ -40,8 +51,7 @@ static void end_in_task(Thread *thread, PyObject *spans, Py_ssize_t index, Endin
     span_end(thread, span, ending);
     /* Python may have run meanwhile. An ended span that stays in the list is passed over. */
     if (index < PyList_GET_SIZE(spans) && SPAN_AT(spans, index) == span) {
-        PyList_SetSlice(spans, index, index + 1, NULL);
-        contain_error(Py_None);
+        remove_span(spans, index);
     }
     Py_DECREF(spans);
     Py_DECREF(span);
@@ -51,13 +61,14 @@ static Span *begin_in_task(Thread *thread, Scope *scope, bool continued) {
     Span *span = span_begin(thread, scope, continued, false);
     PyObject *spans = span ? task_spans(thread) : NULL;
     if (spans) {
-        Py_ssize_t kept = PyList_GET_SIZE(spans);
-        while (kept && RELAXED(SPAN_AT(spans, kept - 1)->ended)) { /* ended by another task */
-            kept--;
+        Py_INCREF(spans);
+        for (Py_ssize_t size; (size = PyList_GET_SIZE(spans)) && RELAXED(SPAN_AT(spans, size - 1)->ended);) {
+            remove_span(spans, size - 1); /* ended by another task */
         }
-        if (PyList_SetSlice(spans, kept, PY_SSIZE_T_MAX, NULL) < 0 || PyList_Append(spans, (PyObject *)span) < 0) {
+        if (PyList_Append(spans, (PyObject *)span) < 0) {
             contain_error(Py_None);
         }
+        Py_DECREF(spans);
     }
     return span;
 }
@@ -147,7 +158,9 @@ PyObject *nesting_suspend(Thread *thread, Scope *scope) {
             Range top = thread->stack[thread->depth - 1];
             Py_INCREF(top.scope);
             stack_remove(thread, thread->depth - 1, ENDED);
-            remember(&inner, &top);
+            if (!top.abandoned) {
+                remember(&inner, &top);
+            }
             Py_DECREF(top.scope);
         }
     }

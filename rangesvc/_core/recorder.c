@@ -111,7 +111,7 @@ static inline const char *bytes_of(PyObject *text) { return text ? PyBytes_AS_ST
 static __attribute__((noinline)) void append_slowly(Recorder *recorder, Record record, PyObject *text,
                                                     PyObject *parent) {
     /* The wait belongs to neither the range that ends here nor the one that begins. */
-    if (record.kind != PUSHED && record.kind != STARTED) record.time = time_after(0);
+    if (record.kind != PUSHED && record.kind != STARTED && !record.time) record.time = time_after(0);
     Py_XINCREF(text);
     Py_XINCREF(parent);
     Ring *ring = find_ring(recorder);
@@ -134,18 +134,28 @@ static inline __attribute__((always_inline)) void append(Recorder *recorder, Rec
         append_slowly(recorder, record, text, parent);
 }
 
-void recorder_push(Recorder *recorder, PyObject *text, bool continued) {
-    append(recorder, (Record){.kind = PUSHED, .flagged = continued}, text, NULL);
+uint64_t recorder_push(Recorder *recorder, PyObject *text, bool continued, uint64_t parent_id) {
+    append(recorder, (Record){.kind = PUSHED, .flagged = continued, .parent_id = parent_id}, text, NULL);
+    return thread_rings ? thread_rings->last_time : 0;
 }
 
-void recorder_pop(Recorder *recorder, bool discard) {
-    append(recorder, (Record){.kind = POPPED, .flagged = discard}, NULL, NULL);
+#define ALREADY_ENDED ((uint64_t)1 << 63)
+
+uint64_t recorder_ended_handle(void) { return time_after(0) | ALREADY_ENDED; }
+
+void recorder_pop(Recorder *recorder, bool discard, uint64_t handle) {
+    uint64_t time = handle & ALREADY_ENDED ? handle ^ ALREADY_ENDED : 0;
+    append(recorder, (Record){.kind = POPPED, .flagged = discard, .time = time}, NULL, NULL);
 }
 
-uint64_t recorder_start(Recorder *recorder, PyObject *text, bool continued, PyObject *parent_text,
+void recorder_pop_elsewhere(Recorder *recorder, PyObject *text, uint64_t handle) {
+    append(recorder, (Record){.kind = POPPED_ELSEWHERE, .id = handle}, text, NULL);
+}
+
+uint64_t recorder_start(Recorder *recorder, PyObject *text, bool continued, bool in_task, PyObject *parent_text,
                         uint64_t parent_id) {
     uint64_t id = atomic_fetch_add_explicit(&last_id, 1, memory_order_relaxed) + 1;
-    Record record = {.kind = STARTED, .flagged = continued, .id = id, .parent_id = parent_id};
+    Record record = {.kind = STARTED, .in_task = in_task, .flagged = continued, .id = id, .parent_id = parent_id};
     append(recorder, record, text, parent_text);
     return id;
 }
@@ -193,7 +203,7 @@ static void Recorder_dealloc(PyObject *object) {
 
 static PyObject *Recorder_start(PyObject *self, PyObject *text) {
     if (!PyArg_Parse(text, "S", &text)) return NULL;
-    return PyLong_FromUnsignedLongLong(recorder_start((Recorder *)self, text, false, NULL, 0));
+    return PyLong_FromUnsignedLongLong(recorder_start((Recorder *)self, text, false, false, NULL, 0));
 }
 
 static PyObject *Recorder_end(PyObject *self, PyObject *handle) {

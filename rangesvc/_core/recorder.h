@@ -8,20 +8,27 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "parent_id.h"
+
 typedef struct Recorder Recorder;
 extern PyTypeObject RecorderType;
 
 /* Adds `Recorder` to the module. Returns -1 with an exception set on failure. */
 int recorder_add_to_module(PyObject *module);
 
-/* `continued` marks the later part of a range that had to be split, so that it is counted once. */
-void recorder_push(Recorder *recorder, PyObject *text, bool continued);
+/* `continued` marks the later part of a range that had to be split, so that it is counted once. `parent_id`
+ * is 0 if the thread's stack tells the parent. Returns the range's handle, which is when it began. */
+uint64_t recorder_push(Recorder *recorder, PyObject *text, bool continued, uint64_t parent_id);
 
 /* `discard` withdraws the range: it turned out not to be one. */
-void recorder_pop(Recorder *recorder, bool discard);
+void recorder_pop(Recorder *recorder, bool discard, uint64_t handle);
 
-/* Returns the range's id, never 0. `parent_text` is NULL at the top; `parent_id` is 0 for a pushed parent. */
-uint64_t recorder_start(Recorder *recorder, PyObject *text, bool continued, PyObject *parent_text,
+/* Notes that another thread's range ends now. That thread pops it later, with `recorder_ended_handle`. */
+void recorder_pop_elsewhere(Recorder *recorder, PyObject *text, uint64_t handle);
+uint64_t recorder_ended_handle(void);
+
+/* Returns the range's id, never 0. `parent_text` is NULL at the top. */
+uint64_t recorder_start(Recorder *recorder, PyObject *text, bool continued, bool in_task, PyObject *parent_text,
                         uint64_t parent_id);
 void recorder_end(Recorder *recorder, PyObject *text, uint64_t id, bool discard);
 

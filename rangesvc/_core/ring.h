@@ -8,9 +8,11 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "parent_id.h"
+
 enum { RING_BYTES = 512 * 1024, MAX_TEXT_BYTES = 80 * 1024, MAX_PARENT_BYTES = 8 * 1024 };
 
-typedef enum { PUSHED, POPPED, STARTED, ENDED, MARKED, COUNTED, THREAD_NAMED } RecordKind;
+typedef enum { PUSHED, POPPED, STARTED, ENDED, MARKED, COUNTED, THREAD_NAMED, POPPED_ELSEWHERE } RecordKind;
 
 /* Text follows a record: the name, the category and the members of `args`, as JSON between NULs.
  * The parent's name comes after that. */
@@ -18,7 +20,8 @@ typedef struct Record {
     uint64_t time;
     uint32_t text_size;
     uint16_t parent_size;
-    uint8_t kind;
+    uint8_t kind : 7;
+    bool in_task : 1;
     bool flagged; /* continued, on a beginning; discarded, on an end */
     union {
         uint64_t id;

@@ -1,5 +1,6 @@
 /* A route's memory is never freed, so that any thread may read `current` with no lock. Its Python objects
  * are released once it has been replaced and its last range has ended. */
+#include "recorder.h"
 #include "sink.h"
 
 #ifdef Py_GIL_DISABLED
@@ -134,8 +135,10 @@ static void begin_on(Thread *thread, Range *range, uint8_t sinks, const Range *p
     EACH_SINK(i, sinks) {
         const Sink *sink = &label->route->sinks[i];
         Parent known = {0};
-        if (sink->kind == SINK_COLLECTOR || (sink->kind == SINK_RECORDER && !range->nested)) {
-            known = parent_for(sink, parent ? parent : stack_parent(thread));
+        if (sink->kind == SINK_COLLECTOR || (sink->kind == SINK_RECORDER && (parent || !range->nested))) {
+            known = parent_for(sink, parent ? parent : stack_parent(thread, range->in_task));
+            known.is_only_clue = parent || range->in_task;
+            known.of_task = range->in_task;
         }
         if (sink_begin(sink, ARGUMENTS(label, i), range->nested, continued, &known, &range->handles[i])) {
             range->sinks |= 1 << i;
@@ -180,6 +183,11 @@ void range_end(Thread *thread, Range *range, Ending ending) {
 
 void range_forget(Range *range) {
     if (range->label) {
+        Link *link = range->link;
+        if (link) {
+            range->link = NULL;
+            link_close(link);
+        }
         EACH_SINK(i, range->sinks) {
             if (sink_has_object_handles(&range->label->route->sinks[i])) {
                 Py_DECREF(range->handles[i].object);
@@ -192,10 +200,33 @@ void range_forget(Range *range) {
 
 void range_copy(Range *copy, const Range *range) {
     *copy = *range;
+    copy->link = NULL;
     Py_INCREF(copy->label);
     EACH_SINK(i, copy->sinks) {
         if (sink_has_object_handles(&copy->label->route->sinks[i])) {
             Py_INCREF(copy->handles[i].object);
+        }
+    }
+}
+
+/* A nested range is ending on another thread. `part` takes the sinks that can be told from there. A recorder
+ * hears twice, as its own thread must still pop: that pop finds the true time in the handle. */
+void range_hand_over(Range *part, Range *range) {
+    if (!is_live(range)) {
+        return;
+    }
+    *part = *range;
+    part->sinks = 0;
+    Py_INCREF(part->label);
+    COUNT(part->label->route->shards[part->shard % SHARDS], 1);
+    range->link = NULL;
+    EACH_SINK(i, range->sinks) {
+        SinkKind kind = range->label->route->sinks[i].kind;
+        part->sinks |= (kind == SINK_COLLECTOR || kind == SINK_RECORDER) << i;
+        if (kind == SINK_COLLECTOR) {
+            range->sinks &= ~(1 << i);
+        } else if (kind == SINK_RECORDER) {
+            range->handles[i].id = recorder_ended_handle();
         }
     }
 }

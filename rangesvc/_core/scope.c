@@ -43,8 +43,6 @@ static Scope *scope_with(PyObject *const fields[SCOPE_FIELDS], PyObject *frozen_
     }
     scope->fields[ARGS] = frozen_args;
     atomic_init(&scope->hash, 0);
-    atomic_init(&scope->entered_on, NULL);
-    atomic_init(&scope->abandoned, false);
     scope->always = false;
     scope->spans = NULL;
     if ((scope->tracked = may_cycle)) {
@@ -123,17 +121,10 @@ static PyObject *scope_call(PyObject *scope, PyObject *args, PyObject *keywords)
 
 static PyObject *scope_repr(Scope *scope) { return PyUnicode_FromFormat("annotate(%R)", scope->fields[MESSAGE]); }
 
-/* Nothing tells which thread a shared scope's stray exit belongs to, so it ends none. */
-#define SEVERAL_THREADS ((Thread *)1)
-
 static PyObject *enter_with(Scope *scope, int flags) {
     Thread *thread = thread_get();
     if (thread) {
         nesting_enter(thread, scope, flags);
-        Thread *before = RELAXED(scope->entered_on);
-        if (before != thread && before != SEVERAL_THREADS) {
-            SET_RELAXED(scope->entered_on, before ? SEVERAL_THREADS : thread);
-        }
     }
     return Py_NewRef(scope);
 }
@@ -143,8 +134,7 @@ HOT static PyObject *scope_enter(Scope *scope) { return enter_with(scope, ENTER_
 HOT static PyObject *scope_exit(Scope *scope) {
     Thread *thread = thread_get();
     if (thread && !nesting_leave(thread, scope, ENDED)) {
-        Thread *entered_on = RELAXED(scope->entered_on);
-        SET_RELAXED(scope->abandoned, entered_on && entered_on != thread);
+        stack_end_elsewhere(thread, scope); /* a generator carried it here */
     }
     Py_RETURN_NONE;
 }

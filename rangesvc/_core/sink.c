@@ -50,6 +50,13 @@ static PyObject *call_prepared(const Sink *sink, int which, PyObject *arguments)
 
 static bool can_push(const Sink *sink) { return sink->calls[PUSH] != Py_None; }
 
+static uint64_t recorded_parent(const Parent *parent) {
+    if (!parent->arguments || (parent->nested && !parent->is_only_clue)) {
+        return 0;
+    }
+    return parent->nested ? parent->handle.id | PARENT_BY_TIME : parent->handle.id;
+}
+
 bool sink_begin(const Sink *sink, PyObject *arguments, bool nested, bool continued, const Parent *parent,
                 Handle *handle) {
     switch (sink->kind) {
@@ -64,11 +71,10 @@ bool sink_begin(const Sink *sink, PyObject *arguments, bool nested, bool continu
         return true;
     case SINK_RECORDER:
         if (nested) {
-            recorder_push(RECORDER(sink), FIRST(arguments), continued);
+            handle->id = recorder_push(RECORDER(sink), FIRST(arguments), continued, recorded_parent(parent));
         } else {
-            handle->id = recorder_start(RECORDER(sink), FIRST(arguments), continued,
-                                        parent->arguments ? FIRST(parent->arguments) : NULL,
-                                        parent->arguments && !parent->nested ? parent->handle.id : 0);
+            handle->id = recorder_start(RECORDER(sink), FIRST(arguments), continued, parent->of_task,
+                                        parent->arguments ? FIRST(parent->arguments) : NULL, recorded_parent(parent));
         }
         return true;
     default: {
@@ -90,8 +96,10 @@ void sink_end(const Sink *sink, PyObject *arguments, bool nested, Handle handle,
         if (ending == EXITING) {
             return; /* the recorder notes that it never finished */
         }
-        if (nested) {
-            recorder_pop(RECORDER(sink), ending == DISCARDED);
+        if (ending == ELSEWHERE) {
+            recorder_pop_elsewhere(RECORDER(sink), FIRST(arguments), handle.id);
+        } else if (nested) {
+            recorder_pop(RECORDER(sink), ending == DISCARDED, handle.id);
         } else {
             recorder_end(RECORDER(sink), FIRST(arguments), handle.id, ending == DISCARDED);
         }

@@ -22,6 +22,8 @@ typedef struct {
     PyObject *arguments;
     Handle handle;
     bool nested;
+    bool is_only_clue; /* a reader could not tell the parent from the times */
+    bool of_task;      /* the child is a task's range */
 } Parent;
 
 bool sink_init(Sink *sink, PyObject *description); /* fails with an exception */

@@ -1,46 +1,74 @@
 #include "core.h"
 
-PyObject *task_spans(Thread *thread) {
-    /* Every step of a task runs inside a context, so the answer holds until a context is entered or left. */
-    PyThreadState *state = PyThreadState_Get();
-    if (!state->context) {
-        return NULL;
+static Span *spare;
+
+COLD static void find_task(Thread *thread, PyThreadState *state) {
+    thread->task_context_version = state->context_ver;
+    thread->task_state_id = state->id;
+    thread->in_cell = thread->follows_context = false;
+    Py_CLEAR(thread->task_spans);
+    if (state->context_ver <= 1) {
+        return; /* a new thread state, such as autograd makes for each callback */
     }
+    PyObject *found = PyObject_CallNoArgs(find_task_spans);
+    if (!found) {
+        contain_error(Py_None);
+        thread->task_state_id = 0; /* ask again */
+        return;
+    }
+    Range parent;
+    Link *link = context_find_open(&parent);
+    thread->in_cell = found == Py_True;
+    thread->follows_context = link || thread->in_cell;
+    if (link) {
+        range_forget(&parent);
+        Py_DECREF(link);
+    }
+    Py_XSETREF(thread->task_spans, PyList_CheckExact(found) ? Py_NewRef(found) : NULL);
+    Py_DECREF(found);
+}
+
+PyObject *task_spans(Thread *thread) {
+    /* A task's step enters a context, and a greenlet brings its own. Either changes the version. */
+    PyThreadState *state = PyThreadState_Get();
     if (state->context_ver != thread->task_context_version || state->id != thread->task_state_id) {
-        thread->task_context_version = state->context_ver;
-        thread->task_state_id = state->id;
-        Py_CLEAR(thread->task_spans);
-        PyObject *spans = PyObject_CallNoArgs(find_task_spans);
-        if (spans && PyList_CheckExact(spans)) {
-            Py_XSETREF(thread->task_spans, spans);
-        } else {
-            contain_error(Py_None);
-            Py_XDECREF(spans);
-        }
+        find_task(thread, state);
     }
     return thread->task_spans;
 }
 
-/* Copies the task's innermost range that a backend heard, with references of its own: another thread or a
- * finaliser may end the original at any time. */
-static bool copy_task_parent(PyObject *spans, Range *copy) {
+/* The task's innermost range that a backend heard, or else the one that its context names. */
+static Link *find_parent(Thread *thread, Range *copy) {
+    PyObject *spans = task_spans(thread);
     for (Py_ssize_t i = spans ? PyList_GET_SIZE(spans) : 0; i--;) {
         Span *span = (Span *)PyList_GET_ITEM(spans, i);
         spin_lock();
-        bool usable = !RELAXED(span->ended) && span->range.label;
-        if (usable) {
-            range_copy(copy, &span->range);
-        }
+        Link *link = RELAXED(span->ended) ? NULL : (Link *)Py_XNewRef(span->range.link);
         spin_unlock();
-        if (usable) {
-            return true;
+        if (link) {
+            Link *open = link_find_open(link, copy);
+            Py_DECREF(link);
+            return open;
         }
     }
-    return false;
+    return thread->follows_context ? context_find_open(copy) : NULL;
 }
 
-APART Span *span_begin(Thread *thread, Scope *scope, bool continued, bool unstacked) {
-    Span *span = (Span *)PyType_GenericAlloc(&SpanType, 0);
+static Span *allocate(void) {
+    Span *span = spare;
+    if (!span) {
+        return (Span *)PyType_GenericAlloc(&SpanType, 0);
+    }
+    spare = NULL;
+    Py_SET_REFCNT(span, 1);
+    span->range.nested = span->range.pushed = span->by_handle = false;
+    SET_RELAXED(span->ended, false);
+    PyObject_GC_Track(span);
+    return span;
+}
+
+APART HOT Span *span_begin(Thread *thread, Scope *scope, bool continued, bool unstacked) {
+    Span *span = allocate();
     if (!span) {
         contain_error(Py_None);
         return NULL;
@@ -49,10 +77,15 @@ APART Span *span_begin(Thread *thread, Scope *scope, bool continued, bool unstac
     span->unstacked = unstacked;
     watch_boundary(thread, scope, unstacked ? span : NULL, true);
     Range parent;
-    bool in_parent = copy_task_parent(task_spans(thread), &parent);
-    range_begin(thread, &span->range, in_parent ? &parent : NULL, continued);
-    if (in_parent) {
+    Link *outer = find_parent(thread, &parent);
+    span->range.in_task = !unstacked && (thread->task_spans || thread->in_cell);
+    range_begin(thread, &span->range, outer ? &parent : NULL, continued);
+    if (span->range.in_task) {
+        context_publish(thread, &span->range, outer);
+    }
+    if (outer) {
         range_forget(&parent);
+        Py_DECREF(outer);
     }
     return span;
 }
@@ -90,7 +123,7 @@ Span *span_take_linked(Scope *scope) {
     return span;
 }
 
-APART bool span_end(Thread *thread, Span *span, Ending ending) {
+APART HOT bool span_end(Thread *thread, Span *span, Ending ending) {
     if (!RELAXED(span->ended)) {
         watch_boundary(thread, span->range.scope, span->unstacked ? span : NULL, false);
     }
@@ -100,7 +133,7 @@ APART bool span_end(Thread *thread, Span *span, Ending ending) {
     bool was_linked = unlink_span(span);
     spin_unlock();
     if (was_open) {
-        range_end(thread, &span->range, ending);
+        range_end(thread, &span->range, span->range.nested ? ELSEWHERE : ending);
     }
     if (was_linked) {
         Py_DECREF(span);
@@ -125,8 +158,12 @@ static void span_dealloc(Span *span) {
     }
     range_forget(&span->range);
     Py_DECREF(span->range.scope);
-    Py_XDECREF(span->key);
-    Py_TYPE(span)->tp_free(span);
+    Py_CLEAR(span->key);
+    if (REUSE_OBJECTS && !spare) {
+        spare = span;
+    } else {
+        PyObject_GC_Del(span);
+    }
 }
 
 /* A copy of whatever holds a handle must end the same range. */

@@ -40,7 +40,8 @@ PyObject *watch_open_scopes(PyObject *module, PyObject *unused) {
     PyObject *spans = scopes ? task_spans(thread) : NULL;
     for (size_t i = 0; scopes && i < thread->depth; i++) {
         Range *range = &thread->stack[i];
-        if (range->generation == RELAXED(fork_generation) && PyList_Append(scopes, (PyObject *)range->scope) < 0) {
+        bool is_open = range->generation == RELAXED(fork_generation) && !RELAXED(range->abandoned);
+        if (is_open && PyList_Append(scopes, (PyObject *)range->scope) < 0) {
             Py_CLEAR(scopes);
         }
     }

@@ -12,7 +12,7 @@ from rangesvc._runtime.activity import clean_text, name_of
 from rangesvc._runtime.route import Essential, report_failure
 from rangesvc._runtime.service import activate as activate
 from rangesvc._runtime.service import count_misuse, is_disabled
-from rangesvc._runtime.tasks import running_task_spans
+from rangesvc._runtime.tasks import running_stack
 from rangesvc._util import find_interruption, raise_if_interruption, warn_once
 
 TYPE_CHECKING = False
@@ -83,4 +83,4 @@ def restore_scope(fields: tuple[Any, ...], keywords: dict[str, Any]) -> object:
     return _core.annotate(*fields, **keywords)
 
 
-_core.connect(sys.modules[__name__], running_task_spans)
+_core.connect(sys.modules[__name__], running_stack)

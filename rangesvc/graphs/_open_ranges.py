@@ -51,7 +51,7 @@ class ThreadRanges:
         return any(entry.handle is None for entry in self.stack)
 
     def refresh(self) -> None:
-        """Catch up with what no boundary announces: the ranges at the start, and a switch of asyncio task."""
+        """Catch up with what no boundary announces: the ranges at the start, and a switch of task."""
         scopes = _core.open_scopes()
         task = id(running_task_spans())
         nested = [entry for entry in self.stack if entry.handle is None]

@@ -120,6 +120,7 @@ def attribute(
     nesting = Nesting(timeline)
     contexts = nesting.contexts
     sweeps = {thread: nesting.sweep(ranges[rows]) for thread, rows in rows_by_value(slices.thread[ranges])}
+    nesting.follow_parents()
 
     def open_at(thread: int, times: Column) -> tuple[Column, Column]:
         if thread not in sweeps:

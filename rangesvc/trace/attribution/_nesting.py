@@ -116,7 +116,9 @@ class Nesting:
         self._parent: list[int] = slices.parent.tolist()
         is_span = slices.kind == SliceKind.SPAN
         self._is_span: list[bool] = is_span.tolist()
-        self._can_own: list[bool] = (~is_span | (slices.end_thread == slices.thread)).tolist()
+        self._in_task: list[int] = slices.in_task.tolist()
+        holds_thread = (slices.end_thread == slices.thread) & (slices.in_task == 0)
+        self._can_own: list[bool] = (~is_span | holds_thread).tolist()
         marker = timeline.names.index(PROFILER_STEP) if PROFILER_STEP in timeline.names else NONE
         self._profiler_steps = set(np.flatnonzero(slices.name == marker).tolist())
         self._stack: list[int] = []
@@ -143,11 +145,36 @@ class Nesting:
         times, contexts, ambiguous = np.array(changes, dtype=np.int64).T
         return times, contexts, ambiguous
 
+    def follow_parents(self) -> None:
+        """After the sweeps, move each range under the parent that the trace names, with all that is below it.
+
+        A sweep cannot: the parent may be on a thread that comes later.
+        """
+        contexts, own = self.contexts, self.own
+
+        def parent_of(row: int) -> int:
+            return contexts.slice[contexts.parent[own[row]]]
+
+        def is_misplaced(row: int) -> bool:
+            named = self._parent[row]
+            return NONE not in (named, own[row], own[named]) and named not in (row, parent_of(row))
+
+        if not any(map(is_misplaced, np.flatnonzero(self._slices.parent != NONE).tolist())):
+            return
+        moved: set[int] = set()
+        for row in np.lexsort((-self._slices.end, self._slices.start)).tolist():  # parents come first
+            if own[row] != NONE and contexts.slice[own[row]] == row:
+                parent = self._parent[row] if is_misplaced(row) else parent_of(row)
+                if parent in moved or parent != parent_of(row):
+                    own[row] = contexts.child(own[parent], row)
+                    moved.add(row)
+
     def _open(self, row: int) -> bool:
         if self._is_span[row]:
             parent = self._parent[row]
             known = parent != NONE and self.own[parent] != NONE
-            self.own[row] = self.contexts.child(self.own[parent] if known else self._stack_contexts[-1], row)
+            around = OUTSIDE if self._in_task[row] else self._stack_contexts[-1]
+            self.own[row] = self.contexts.child(self.own[parent] if known else around, row)
             if self._can_own[row]:
                 self._spans.add(row)
             return self._can_own[row]

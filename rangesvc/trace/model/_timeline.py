@@ -60,7 +60,12 @@ class SliceKind(IntEnum):
 class Slices(Table):
     """Intervals on the CPU, in any order."""
 
-    _defaults: ClassVar[dict[str, int]] = {"kind": SliceKind.RANGE, "continued": 0, "unfinished": 0}
+    _defaults: ClassVar[dict[str, int]] = {
+        "kind": SliceKind.RANGE,
+        "continued": 0,
+        "unfinished": 0,
+        "in_task": 0,
+    }
 
     kind: Column
     name: Column  # into Timeline.names
@@ -68,7 +73,8 @@ class Slices(Table):
     start: Column
     end: Column
     end_thread: Column  # for a span, where it ended; NONE if the trace does not say
-    parent: Column  # for a span, the span that the trace names as its parent
+    parent: Column  # the slice that the trace names as its parent, which can be on another thread
+    in_task: Column  # 1 for a task's span, which is related to other slices by `parent` alone
     step: Column  # the step's number, if this is a step and the trace gives one
     args: Column  # into Timeline.args
     sequence: Column  # autograd's sequence number, for an operator

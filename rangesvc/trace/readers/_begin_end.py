@@ -17,6 +17,15 @@ ASYNC_PHASES = ("b", "e", "S", "F")
 _BEGINS = frozenset("BbS")
 #: How many open ranges an end looks through for its name, which keeps a file of stray ends linear.
 _SEARCH_DEPTH = 1000
+#: The columns that a slice takes from its beginning, with their defaults.
+_PASSED_ON = {
+    "args": NONE,
+    "step": NONE,
+    "parent_key": NONE,
+    "parent_start": NONE,
+    "continued": 0,
+    "in_task": 0,
+}
 
 
 class Pairs:
@@ -28,7 +37,7 @@ class Pairs:
         self._is_recording = is_recording
         keys = self._keys = Numbering()
         self._processes = Memo(lambda pid: keys[track_of(pid, 0)])  # `self` here would make a cycle
-        self._events = Columns(args=NONE, step=NONE, parent=NONE, continued=0, discarded=0, unfinished=0)
+        self._events = Columns(**_PASSED_ON, discarded=0, unfinished=0)
 
     def add(self, events: Sequence[Event], **columns: Column) -> None:
         time = nanoseconds([event.ts for event in events])
@@ -37,18 +46,15 @@ class Pairs:
         if self._kind == SliceKind.RANGE:
             columns["key"] = thread
         else:
-            columns["key"] = column(self._key(event, event.id) for event in events)
+            columns["key"] = column(self.key(event, event.id) for event in events)
         if self._is_recording:
-            columns["parent"] = column(
-                NONE if event.parent_id is None else self._key(event, event.parent_id) for event in events
-            )
-            for flag in ("continued", "discarded", "unfinished"):
+            for flag in ("continued", "discarded", "unfinished", "in_task"):
                 columns[flag] = column(bool(getattr(event, flag)) for event in events)
         begins = column([event.ph in _BEGINS for event in events])
         name = self._builder.name_column(events)
         self._events.add(time != NO_TIME, time=time, thread=thread, begins=begins, name=name, **columns)
 
-    def _key(self, event: Event, identity: object) -> int:
+    def key(self, event: Event, identity: object) -> int:
         process = self._processes[event.pid]
         if self._is_recording:
             return self._keys[process, identity]
@@ -69,7 +75,6 @@ class Pairs:
         if self._is_recording:
             self._builder.skip("ranges still open, ended at the last event", np.count_nonzero(is_open))
             begins = begins[is_open | (events["discarded"][end_of[begins]] == 0)]
-            parent_of = self._declared_parents(begins)
         else:
             self._builder.skip("beginnings with no end", np.count_nonzero(is_open))
             begins = begins[~is_open]
@@ -77,11 +82,14 @@ class Pairs:
 
     def _add_slices(self, begins: Column, ends: Column, parents: Column, last_time: int) -> None:
         events, is_open = self._events, ends == NONE
-        columns = {name: events[name][begins] for name in ("name", "thread", "args", "step", "continued")}
+        columns = {name: events[name][begins] for name in ("name", "thread", *_PASSED_ON)}
         if self._kind == SliceKind.SPAN:
-            slice_of = np.full(len(events) + 1, NONE)
-            slice_of[begins] = len(self._builder.slices) + np.arange(len(begins))
-            columns["parent"] = slice_of[parents]
+            if self._is_recording:
+                columns["key"] = events["key"][begins]
+            else:
+                slice_of = np.full(len(events) + 1, NONE)
+                slice_of[begins] = len(self._builder.slices) + np.arange(len(begins))
+                columns["parent"] = slice_of[parents]
             columns["end_thread"] = np.where(is_open, NONE, events["thread"][ends])
         self._builder.slices.add(
             start=events["time"][begins],
@@ -121,11 +129,6 @@ class Pairs:
         for rows in np.array_split(order, len(order) // 65536 + 1):
             fields = [events[name][rows].tolist() for name in ("key", "begins", "name", "thread")]
             yield from zip(rows.tolist(), *fields, strict=True)
-
-    def _declared_parents(self, begins: Column) -> Column:
-        begin_of = np.full(max(len(self._keys), len(self._builder.threads)) + 1, NONE)
-        begin_of[self._events["key"][begins]] = begins
-        return begin_of[self._events["parent"]]
 
 
 def _innermost(stack: list[tuple[int, int, int]], name: int, thread: int) -> int | None:

@@ -76,8 +76,9 @@ class Builder:
             "kind name thread start end end_thread step unfinished",
             kind=0,
             continued=0,
+            in_task=0,
             unfinished=0,
-            **_optional("end_thread parent step args sequence forward_thread"),
+            **_optional("end_thread parent step args sequence forward_thread key parent_key parent_start"),
         )
         self.calls = Columns("name thread start end", kernel=NONE)
         self.work = Columns(

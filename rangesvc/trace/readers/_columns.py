@@ -77,6 +77,11 @@ class Columns:
                 self._padded(name).frombytes(values.tobytes())
         self._length += count
 
+    def __contains__(self, name: str) -> bool:
+        """Whether any row has a value besides the column's default."""
+        self._flush()
+        return name in self._columns
+
     def __getitem__(self, name: str) -> Column:
         """A view, which must be dropped before the next `add`."""
         self._flush()

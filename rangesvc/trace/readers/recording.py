@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
 
 from rangesvc._util import RECORDING_FORMAT
 from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, TraceError
@@ -13,6 +16,7 @@ from rangesvc.trace.readers._format import Format, TraceFile
 from rangesvc.trace.readers.json import NO_TIME, Event, nanoseconds
 
 _VERSION = 1
+_NO_PARENT_TS = Event().parent_ts
 
 
 def _recognises(file: TraceFile) -> bool:
@@ -31,7 +35,7 @@ def _read(file: TraceFile) -> Timeline:
     for batch in file.batches():
         events = list(filter(None, batch.events))
         reader.builder.skip("events with a field of the wrong type", len(batch.events) - len(events))
-        reader.add([event for event in events if event.cat != "rangesvc.flow"])
+        reader.add([event for event in events if event.cat != "rangesvc.flow" or event.ph == "i"])
     timeline = reader.finish(stream.path)
     timeline.skipped += stream.skipped
     timeline.rank = rank if isinstance(rank := header.get("rank"), int) else None
@@ -46,6 +50,7 @@ class _Reader:
         self.builder = Builder()
         self._nested = Pairs(self.builder, SliceKind.RANGE, is_recording=True)
         self._spans = Pairs(self.builder, SliceKind.SPAN, is_recording=True)
+        self._ends_elsewhere: list[tuple[int, int, int]] = []  # the thread, the range's start, and its end
         self._last_time = NO_TIME
 
     def add(self, events: list[Event]) -> None:
@@ -53,9 +58,10 @@ class _Reader:
         self._add_complete([event for event in events if event.ph == "X"])
         self.builder.add_metadata([event for event in others if event.ph == "M"])
         nested = [event for event in others if event.ph in NESTED_PHASES]
-        self._nested.add(nested, **self._args_and_steps(self.builder.args_column(nested, dict)))
+        self._nested.add(nested, **self._details(nested, dict))
         spans = [event for event in others if event.ph in ("b", "e")]
-        self._spans.add(spans, **self._args_and_steps(self.builder.args_column(spans, _span_args)))
+        self._spans.add(spans, **self._details(spans, _span_args))
+        self._add_ends_elsewhere([event for event in others if event.cat == "rangesvc.flow"])
         self._last_time = int(nanoseconds([event.ts for event in others]).max(initial=self._last_time))
 
     def _add_complete(self, events: list[Event]) -> None:
@@ -69,11 +75,27 @@ class _Reader:
             name=builder.name_column(events),
             thread=builder.thread_column(events),
             continued=column([bool(event.continued) for event in events]),
-            **self._args_and_steps(builder.args_column(events, dict)),
+            **self._details(events, dict),
         )
 
-    def _args_and_steps(self, args: Column) -> dict[str, Column]:
-        return {"args": args, "step": Memo(self._step).column(args.tolist())}
+    def _add_ends_elsewhere(self, events: list[Event]) -> None:
+        threads = self.builder.thread_column(events)
+        starts = nanoseconds([event.ends_ts for event in events])
+        ends = nanoseconds([event.ts for event in events])
+        self._ends_elsewhere += zip(threads.tolist(), starts.tolist(), ends.tolist(), strict=True)
+
+    def _details(
+        self, events: list[Event], own: Callable[[dict[str, Any]], dict[str, Any]]
+    ) -> dict[str, Column]:
+        args = self.builder.args_column(events, own)
+        parent_key, parent_start = np.full((2, len(events)), NONE)
+        for row, event in enumerate(events):
+            if event.parent_id is not None:
+                parent_key[row] = self._spans.key(event, event.parent_id)
+        rows = [row for row, event in enumerate(events) if event.parent_ts is not _NO_PARENT_TS]
+        parent_start[rows] = nanoseconds([events[row].parent_ts for row in rows])
+        step = Memo(self._step).column(args.tolist())
+        return {"args": args, "step": step, "parent_key": parent_key, "parent_start": parent_start}
 
     def _step(self, args: int) -> int:
         step = None if args == NONE else self.builder.args[args].get("step")
@@ -82,7 +104,44 @@ class _Reader:
     def finish(self, path: str) -> Timeline:
         self._nested.finish(self._last_time)
         self._spans.finish(self._last_time)
-        return self.builder.timeline(path, "rangesvc", is_json=True)
+        self._move_ends()
+        parent = self._parents()
+        timeline = self.builder.timeline(path, "rangesvc", is_json=True)
+        timeline.slices.parent = parent
+        return timeline
+
+    def _nested_at(self, threads: Column, starts: Column) -> Column:
+        """The nested range that began at each time in each thread's process, or NONE."""
+        slices, pids = self.builder.slices, [thread.pid for thread in self.builder.threads]
+        rows = np.flatnonzero((slices["kind"] == SliceKind.RANGE) & np.isin(slices["start"], starts))
+
+        def places(threads: Column, starts: Column) -> Iterator[tuple[object, int]]:
+            return zip(map(pids.__getitem__, threads.tolist()), starts.tolist(), strict=True)
+
+        row_at = dict(zip(places(slices["thread"][rows], slices["start"][rows]), rows.tolist(), strict=True))
+        return column(row_at.get(place, NONE) for place in places(threads, starts))
+
+    def _move_ends(self) -> None:
+        """A `with` that ended on another thread was popped later by its own, or never."""
+        if self._ends_elsewhere:
+            threads, starts, ends = np.array(self._ends_elsewhere, dtype=np.int64).T
+            rows = self._nested_at(threads, starts)
+            known = (rows != NONE) & (ends >= starts)
+            self.builder.slices["end"][rows[known]] = ends[known]
+            self.builder.slices["unfinished"][rows[known]] = 0
+
+    def _parents(self) -> Column:
+        slices = self.builder.slices
+        parent = np.broadcast_to(np.int64(NONE), len(slices))
+        if "parent_key" in slices:
+            spans = np.flatnonzero(slices["kind"] == SliceKind.SPAN)
+            span_of = np.full(max(slices["key"].max(), slices["parent_key"].max()) + 2, NONE)
+            span_of[slices["key"][spans]] = spans
+            parent = span_of[slices["parent_key"]]
+        if "parent_start" in slices:
+            parent, rows = parent.copy(), np.flatnonzero(slices["parent_start"] != NONE)
+            parent[rows] = self._nested_at(slices["thread"][rows], slices["parent_start"][rows])
+        return parent
 
 
 def _span_args(args: dict[str, Any]) -> dict[str, Any]:

@@ -28,6 +28,9 @@ class Event(Struct, gc=False):
     scope: Id = None
     # The rest are recordings' own.
     parent_id: Id = None
+    parent_ts: Raw = _ABSENT
+    ends_ts: Raw = _ABSENT
+    in_task: Any = False
     continued: Any = False
     discarded: Any = False
     unfinished: Any = False
