@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from functools import lru_cache
 
+from rangesvc import _core
 from rangesvc._runtime import Activity, ActivityAnnotator
 from rangesvc._util import raise_if_interruption, warn_once
 
@@ -48,6 +49,7 @@ class NvtxAnnotator(ActivityAnnotator):
 
         # These shadow the methods below, and save a Python frame on every call.
         vars(self).update(push=lib.push_range, pop=lib.pop_range, start=lib.start_range, mark=lib.mark)
+        vars(self).update(end=_core.end_by_handle(lib.end_range))
 
     @classmethod
     def detect_tool(cls) -> str | None:

@@ -139,7 +139,7 @@ def _other_cases():
         row("under Nsight Systems", "`nvtx.annotate`", under_nsys),
         row("no tool, beside the floor", "an empty C context manager", beside_the_floor),
         row("in an asyncio task, no tool", "`nvtx.annotate`", under(no_tool, in_a_task)),
-        row("in an asyncio task, do-nothing tool", "`nvtx.annotate`", under(null_tool, in_a_task)),
+        row("in an asyncio task, do-nothing tool", "`nvtx.annotate`", under(null_tool, in_a_task), 4),
         row("a new name each time, no tool", "`nvtx.annotate`", under(no_tool, fresh_names)),
         row("a new name each time, do-nothing tool", "`nvtx.annotate`", under(null_tool, fresh_names)),
     ]

@@ -54,13 +54,49 @@ Link *context_find_open(Range *copy) {
 
 bool link_is_on_stack(const Link *link, const Thread *thread) { return link->range.nested && link->thread == thread; }
 
+/* Copies of a context share the nodes of its tree of variables. Finds `link` through nodes that none shares. */
+static int holds_alone(PyObject *object, void *link) {
+    if (object == link || Py_REFCNT(object) > 1) {
+        return object == link;
+    }
+    PyTypeObject *type = Py_TYPE(object);
+    return strncmp(type->tp_name, "hamt", 4) == 0 && type->tp_traverse && type->tp_traverse(object, holds_alone, link);
+}
+
+/* Setting a variable costs as much as the rest of a range. So if the context's link is closed, and nothing
+ * else can see it, it serves again. Returns a new reference, or NULL. */
+static Link *reusable_link(void) {
+    PyObject *context = PyThreadState_Get()->context, *value = NULL;
+    if (!REUSE_OBJECTS || !context || PyContextVar_Get(latest, NULL, &value) < 0 || !value) {
+        return NULL;
+    }
+    if (Py_IS_TYPE(value, &LinkType) && Py_REFCNT(value) == 2 /* the context's and ours */ &&
+        Py_TYPE(context)->tp_traverse(context, holds_alone, value)) {
+        return (Link *)value;
+    }
+    Py_DECREF(value);
+    return NULL;
+}
+
+static void fill(Link *link, Thread *thread, Range *range, Link *outer) {
+    range_copy(&link->range, range);
+    Py_XSETREF(link->outer, (Link *)Py_XNewRef(outer));
+    link->thread = thread;
+    range->link = link;
+}
+
 void context_publish(Thread *thread, Range *range, Link *outer) {
-    Link *link = range->label ? PyObject_New(Link, &LinkType) : NULL;
+    if (!range->label) {
+        return;
+    }
+    Link *link = reusable_link();
     if (link) {
-        range_copy(&link->range, range);
-        link->outer = (Link *)Py_XNewRef(outer);
-        link->thread = thread;
-        range->link = link;
+        fill(link, thread, range, outer);
+        return;
+    }
+    if ((link = PyObject_New(Link, &LinkType))) {
+        link->outer = NULL;
+        fill(link, thread, range, outer);
         /* From a finaliser, this could free the variables under the program's own `set` or `copy_context`. */
         if (!may_be_inside_allocation()) {
             Py_XDECREF(PyContextVar_Set(latest, (PyObject *)link));

@@ -88,7 +88,21 @@ static PyObject *connect_service(PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *call_with_handle(PyObject *function, PyObject *const *args, Py_ssize_t count) {
+    if (count != 2 || !PyTuple_Check(args[1])) {
+        return PyErr_Format(PyExc_TypeError, "a handle must be a tuple");
+    }
+    return PyObject_Vectorcall(function, PySequence_Fast_ITEMS(args[1]), PyTuple_GET_SIZE(args[1]), NULL);
+}
+
+/* A backend's `end` that calls `function(*handle)`, with no Python frame between. */
+static PyObject *end_by_handle(PyObject *module, PyObject *function) {
+    static PyMethodDef end = {"end", (PyCFunction)(void (*)(void))call_with_handle, METH_FASTCALL, NULL};
+    return PyCFunction_New(&end, function);
+}
+
 static PyMethodDef functions[] = {
+    {"end_by_handle", end_by_handle, METH_O, NULL},
     {"enter", enter, METH_O, NULL},
     {"leave", leave, METH_O, NULL},
     {"discard", discard, METH_O, NULL},
