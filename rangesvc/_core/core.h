@@ -104,7 +104,8 @@ struct Thread {
     PyObject *task_spans; /* the running task's list, or NULL */
     bool in_cell;         /* a notebook's */
     bool follows_context; /* the context may name a parent, or be asked for one */
-    uint64_t task_state_id, task_context_version; /* the three above are valid while these match */
+    bool serves_thread;   /* its parent is a thread's range, which trio lets a waiting task run code for */
+    uint64_t task_state_id, task_context_version; /* the four above are valid while these match */
     atomic_bool locked, dead;
     Thread *next;
 };

@@ -5,7 +5,7 @@ static Span *spare;
 COLD static void find_task(Thread *thread, PyThreadState *state) {
     thread->task_context_version = state->context_ver;
     thread->task_state_id = state->id;
-    thread->in_cell = thread->follows_context = false;
+    thread->in_cell = thread->follows_context = thread->serves_thread = false;
     Py_CLEAR(thread->task_spans);
     if (state->context_ver <= 1) {
         return; /* a new thread state, such as autograd makes for each callback */
@@ -21,6 +21,7 @@ COLD static void find_task(Thread *thread, PyThreadState *state) {
     thread->in_cell = found == Py_True;
     thread->follows_context = link || thread->in_cell;
     if (link) {
+        thread->serves_thread = parent.nested;
         range_forget(&parent);
         Py_DECREF(link);
     }
@@ -40,7 +41,7 @@ PyObject *task_spans(Thread *thread) {
 /* The task's innermost range that a backend heard, or else the one that its context names. */
 static Link *find_parent(Thread *thread, Range *copy) {
     PyObject *spans = task_spans(thread);
-    for (Py_ssize_t i = spans ? PyList_GET_SIZE(spans) : 0; i--;) {
+    for (Py_ssize_t i = spans && !thread->serves_thread ? PyList_GET_SIZE(spans) : 0; i--;) {
         Span *span = (Span *)PyList_GET_ITEM(spans, i);
         spin_lock();
         Link *link = RELAXED(span->ended) ? NULL : (Link *)Py_XNewRef(span->range.link);

@@ -34,7 +34,12 @@ def test_a_requests_tasks_and_threads_are_below_it(run_python, tmp_path, library
         anyio.run(main, backend={library!r})
     """
     rows = record(run_python, tmp_path, program)
-    assert counts(rows) == {"request": 20, "request/db": 60, "request/tokenize": 20, "request/tokenize/db": 20}
+    assert counts(rows) == {
+        "request": 20,
+        "request/db": 60,
+        "request/tokenize": 20,
+        "request/tokenize/db": 20,
+    }
     waited = rows["request"]["cpu_ns"] - rows["request"]["cpu_self_ns"]
     longest, overlapping = rows["request/tokenize"]["cpu_ns"], rows["request/db"]["cpu_ns"]
     assert longest + overlapping // 3 <= waited < longest + overlapping

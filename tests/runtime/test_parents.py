@@ -139,7 +139,9 @@ def test_tasks_that_each_start_the_next_leave_no_chain_behind(vendor):
         with annotate("hop"):
             started.set()
             if not left:
-                [link] = [value for key, value in contextvars.copy_context().items() if "rangesvc" in key.name]
+                [link] = [
+                    value for key, value in contextvars.copy_context().items() if "rangesvc" in key.name
+                ]
                 return done.set_result(link)
             running = asyncio.Event()
             tasks[left % 2] = asyncio.create_task(hop(left - 1, done, running))
