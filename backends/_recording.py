@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import functools
 import json
-import operator
 import os
+import posix
+import stat
 import sys
 import threading
 import time
-from typing import NoReturn
 
 from rangesvc._core import Recorder
-from rangesvc._util import RECORDING_FORMAT, claim, current_rank, fill_path, raise_if_interruption, warn_once
-
-# The files of this process and its ancestors, as "device:inode" words. A lock alone would not do:
-# a parent can close its recording, or exit, before its child starts one.
-_OWNED_VARIABLE = "RANGE_OUTPUT_OWNED"
-_OWNED_LIMIT = 64
+from rangesvc._runtime import count_lost, loss_reporters
+from rangesvc._util import (
+    RECORDING_FORMAT,
+    claim,
+    current_rank,
+    fill_path,
+    raise_if_interruption,
+    rank_listeners,
+    rank_may_come,
+    run_name,
+    warn_once,
+    with_suffix,
+)
 
 _lock = threading.RLock()
 _recordings: dict[str, Recording] = {}  # by the real path that was asked for
@@ -26,37 +33,57 @@ _recordings: dict[str, Recording] = {}  # by the real path that was asked for
 class Recording:
     """An open file, shared by the backends that name it. Once closed, it can be taken up again."""
 
-    def __init__(self, path: str, fd: int, zlib: tuple[int, int]) -> None:
+    def __init__(self, template: str, path: str, fd: int, zlib: tuple[int, int]) -> None:
+        self.template = template
+        self.rank = current_rank()
         self.path = path
         self.users: set[object] = set()
-        self._resume_at = 0
+        self.resume_at = 0  # where the events end, once it is closed
         self._closed_as: tuple[int, int, int] | None = None
-        warning = (
-            f"rangesvc: cannot write {path}, so the recording stops here; free space or set RANGE_OUTPUT"
-        )
-        header = b"" if os.fstat(fd).st_size else _header()
         threads = threading._active  # type: ignore[attr-defined]
-        self.recorder = Recorder(fd, header, os.fsencode(warning), threads, zlib)
+        self.recorder = Recorder(fd, _header(), os.fsencode(path), threads, zlib)
 
     def close(self) -> None:
-        self._resume_at = self.recorder.close()
+        self.resume_at = self.recorder.close()
         try:
             self._closed_as = _version(os.stat(self.path))
         except OSError as error:
             raise_if_interruption(error)
 
-    def resume_offset(self, status: os.stat_result) -> int | None:
-        """Where the events end, if the file is as this recording left it."""
-        return self._resume_at if _version(status) == self._closed_as else None
+    def is_as_left(self, status: os.stat_result) -> bool:
+        return _version(status) == self._closed_as
+
+    def state_rank(self) -> None:
+        if self.rank != current_rank():
+            self.rank = current_rank()
+            for name, args in [("rangesvc", {"rank": self.rank}), ("process_name", {"name": _title()})]:
+                self.recorder.state(f'"{name}"\0"__metadata"\0'.encode() + _to_json(args)[1:-1])
+
+    def rename_for_rank(self) -> None:
+        wanted = fill_path(self.template)
+        if "{rank}" not in self.template or wanted == self.path or not os.path.isfile(self.path):
+            return
+        try:
+            path, fd = _claim(wanted)
+            try:
+                if stat.S_ISREG(os.fstat(fd).st_mode):
+                    os.replace(self.path, path)
+                    self.path = path
+                    _add_to_manifest(path)
+            finally:
+                os.close(fd)
+        except OSError as error:
+            raise_if_interruption(error)
+            warn_once("rename", f"the recording of rank {self.rank} stays in {self.path}: {error}")
 
 
 def acquire(template: str, user: object) -> Recording:
-    wanted = os.path.abspath(os.path.expanduser(fill_path(os.fspath(template))))
-    key = os.path.realpath(wanted)
+    template = os.path.abspath(os.path.expanduser(template))
+    key = _key(template)
     with _lock:
         recording = _recordings.get(key)
         if recording is None or not recording.users or not os.path.exists(recording.path):
-            recording = _recordings[key] = _open(wanted, recording)
+            recording = _recordings[key] = _open(template, recording)
         recording.users.add(user)
         return recording
 
@@ -69,15 +96,39 @@ def release(recording: Recording, user: object) -> None:
                 recording.close()
 
 
-def _open(wanted: str, earlier: Recording | None) -> Recording:
+def _key(template: str) -> str:
+    return os.path.realpath(fill_path(template))
+
+
+def _follow_rank() -> None:
+    with _lock:
+        for key, recording in list(_recordings.items()):
+            if recording.users:
+                recording.state_rank()
+                recording.rename_for_rank()
+                _recordings[_key(recording.template)] = _recordings.pop(key)
+
+
+def _claim(wanted: str, first: str | None = None, earlier: Recording | None = None) -> tuple[str, int]:
+    if not os.path.lexists(folder := os.path.dirname(wanted)):
+        os.makedirs(folder, exist_ok=True)
+    return claim(wanted, earlier.path, earlier.is_as_left) if earlier else claim(wanted, first)
+
+
+def _open(template: str, earlier: Recording | None) -> Recording:
+    wanted = first = fill_path(template)
+    if "{rank}" in template and "{pid}" not in template and rank_may_come() and _worker_name():
+        first = with_suffix(wanted, os.getpid())  # the name belongs to whichever worker becomes rank 0
     zlib = _zlib_functions() if wanted.lower().endswith(".gz") else (0, 0)
     try:
-        if not os.path.lexists(folder := os.path.dirname(wanted)):
-            os.makedirs(folder, exist_ok=True)
-        path, fd = claim(wanted, earlier.path if earlier else None, functools.partial(_take, earlier))
-        assert fd is not None
+        path, fd = _claim(wanted, first, earlier)
         try:
-            recording = Recording(path, fd, zlib)
+            status = os.fstat(fd)
+            resumed = earlier if earlier and earlier.is_as_left(status) else None
+            if stat.S_ISREG(status.st_mode):
+                os.ftruncate(fd, resumed.resume_at if resumed else 0)
+                _add_to_manifest(path)
+            recording = Recording(template, path, fd, zlib)
         except BaseException:
             os.close(fd)
             raise
@@ -85,23 +136,11 @@ def _open(wanted: str, earlier: Recording | None) -> Recording:
         raise_if_interruption(error)
         remedy = "set RANGE_OUTPUT, or output=, to a file that can be written"
         raise OSError(error.errno, f"cannot record to {wanted}: {error.strerror}; {remedy}") from None
-    _finish_before_os_exit()
+    if resumed:
+        recording.rank = resumed.rank
+        recording.state_rank()
+    _write_before_exits()
     return recording
-
-
-def _take(earlier: Recording | None, path: str, fd: int) -> bool:
-    """Make the file ready for appending, unless an ancestor of this process wrote it."""
-    status = os.fstat(fd)
-    identity = f"{status.st_dev}:{status.st_ino}"
-    owned = os.environ.get(_OWNED_VARIABLE, "").split()
-    resume_at = earlier.resume_offset(status) if earlier else None
-    if resume_at is None and status.st_size and identity in owned:
-        return False
-    os.ftruncate(fd, resume_at or 0)
-    if resume_at is None:
-        os.environ[_OWNED_VARIABLE] = " ".join([*owned[-_OWNED_LIMIT:], identity])
-        _add_to_manifest(path)
-    return True
 
 
 def _version(status: os.stat_result) -> tuple[int, int, int]:
@@ -119,29 +158,37 @@ def _add_to_manifest(path: str) -> None:
 
 
 def _header() -> bytes:
-    rank = current_rank()
     about = {
         "format": RECORDING_FORMAT,
         "version": 1,
-        "rank": rank,
+        "rank": current_rank(),
+        "run": run_name(),
         "host": os.uname().nodename,
         "epoch_offset_ns": time.time_ns() - time.monotonic_ns(),
     }
-    process = _process_name() if rank is None else f"{_process_name()} (rank {rank})"
     events = [
         {"ph": "M", "pid": os.getpid(), "tid": os.getpid(), "ts": 0, "name": name, "args": args}
-        for name, args in [("rangesvc", about), ("process_name", {"name": process})]
+        for name, args in [("rangesvc", about), ("process_name", {"name": _title()})]
     ]
-    lines = (json.dumps(event, ensure_ascii=False, separators=(",", ":")) for event in events)
-    return ("[\n" + ",\n".join(lines)).encode(errors="replace")
+    return b"[\n" + b",\n".join(map(_to_json, events))
 
 
-def _process_name() -> str:
+def _to_json(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def _title() -> str:
+    script = sys.argv[0] if sys.argv else ""
+    name = _worker_name() or ("python" if script in ("", "-", "-c", "-m") else os.path.basename(script))
+    rank = current_rank()
+    return name[:256] if rank is None else f"{name[:256]} (rank {rank})"
+
+
+def _worker_name() -> str | None:
     multiprocessing = sys.modules.get("multiprocessing.process")
     if multiprocessing and multiprocessing.parent_process():
-        return str(multiprocessing.current_process().name)[:256]
-    script = sys.argv[0] if sys.argv else ""
-    return "python" if script in ("", "-", "-c", "-m") else os.path.basename(script)[:256]
+        return str(multiprocessing.current_process().name)
+    return None
 
 
 @functools.cache
@@ -163,18 +210,18 @@ def _zlib_functions() -> tuple[int, int]:
 
 
 @functools.cache
-def _finish_before_os_exit() -> None:
-    """`os._exit` is how multiprocessing's children end, and it offers no hook."""
-    real_exit = os._exit
+def _write_before_exits() -> None:
+    """`os._exit` is how multiprocessing's children end, and neither it nor its relatives offer a hook."""
+    for function in (posix._exit, posix.execv, posix.execve, posix.abort):
+        Recorder.write_before(function)
+    takes_descriptors = list(os.supports_fd)  # `execve` is among them, and its hash has changed
+    os.supports_fd.clear()
+    os.supports_fd.update(takes_descriptors)
 
-    @functools.wraps(real_exit)
-    def _exit(status: int) -> NoReturn:
-        operator.index(status)  # a bad call raises, and the program goes on
-        Recorder.close_all()
-        real_exit(status)
 
-    _exit.__module__ = "os"  # where pickle finds it
-    os._exit = _exit
+def _report_lost() -> None:
+    if count := Recorder.take_lost():
+        count_lost("output", None, count)  # the writer has warned
 
 
 def _forget_in_child() -> None:
@@ -183,4 +230,6 @@ def _forget_in_child() -> None:
     _recordings.clear()
 
 
+rank_listeners.append(_follow_rank)
+loss_reporters.append(_report_lost)
 os.register_at_fork(after_in_child=_forget_in_child)

@@ -109,14 +109,22 @@ class Recorder:
     """Takes over `fd`. `zlib` holds the addresses of compress2 and crc32, or zeros for a plain file."""
 
     def __new__(
-        cls, fd: int, header: bytes, warning: bytes, threads: dict[int, object], zlib: tuple[int, int], /
+        cls, fd: int, header: bytes, path: bytes, threads: dict[int, object], zlib: tuple[int, int], /
     ) -> Recorder: ...
     def start(self, text: bytes, /) -> int: ...
     def end(self, handle: int, /) -> None: ...
     def mark(self, text: bytes, /) -> None: ...
     def counter(self, text: bytes, /) -> None: ...
+    def state(self, text: bytes, /) -> None:
+        """Write a metadata event, which outlasts the emptying of the file."""
+
     def close(self) -> int:
         """Complete the file. Return the offset at which its events end."""
 
     @staticmethod
-    def close_all() -> None: ...
+    def take_lost() -> int:
+        """The ranges and marks that no file has taken, since the last call."""
+
+    @staticmethod
+    def write_before(function: object, /) -> None:
+        """Make `posix._exit`, `execv`, `execve` or `abort` write every recording first."""

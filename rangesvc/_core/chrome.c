@@ -13,6 +13,7 @@ typedef struct Half {
     struct Half *next;
     int tid;
     bool written;
+    Pin *pin;
     Record *record; /* a copy, in the same allocation */
 } Half;
 
@@ -68,7 +69,9 @@ static char *put_names(char *out, Text text) {
 }
 
 static char *open_event(Chrome *chrome, char phase, int tid, uint64_t time) {
-    char *out = PUT(tracefile_reserve(&chrome->file), ",\n{\"ph\":\"");
+    chrome->event = tracefile_reserve(&chrome->file);
+    chrome->quiet_since = 0;
+    char *out = PUT(chrome->event, ",\n{\"ph\":\"");
     *out++ = phase;
     out = put_integer(PUT(out, "\",\"pid\":"), (uint64_t)chrome->pid);
     out = put_integer(PUT(out, ",\"tid\":"), (uint64_t)tid);
@@ -76,6 +79,8 @@ static char *open_event(Chrome *chrome, char phase, int tid, uint64_t time) {
 }
 
 static void close_event(Chrome *chrome, char *out) { chrome->file.cursor = PUT(out, "}"); }
+
+static Pin *pin_event(Chrome *chrome) { return tracefile_pin(&chrome->file, chrome->event); }
 
 /* Closes an event with all that its record says. */
 static void describe(Chrome *chrome, char *out, const Record *record) {
@@ -103,8 +108,8 @@ static void describe(Chrome *chrome, char *out, const Record *record) {
     close_event(chrome, out);
 }
 
-static void write_thread_name(Chrome *chrome, int tid, const Record *record) {
-    char *out = open_event(chrome, 'M', tid, record->time);
+static void write_thread_name(Chrome *chrome, Ring *ring, const Record *record) {
+    char *out = open_event(chrome, 'M', ring->tid, record->time);
     out = PUT(out, ",\"name\":\"thread_name\",\"args\":{\"name\":\"");
     for (uint32_t i = 0; i < record->text_size; i++) {
         unsigned char byte = (unsigned char)record_text(record)[i];
@@ -112,6 +117,7 @@ static void write_thread_name(Chrome *chrome, int tid, const Record *record) {
         *out++ = byte < ' ' ? ' ' : (char)byte;
     }
     close_event(chrome, PUT(out, "\"}"));
+    ring->name_pin = pin_event(chrome);
 }
 
 static void write_start(Chrome *chrome, Half *start) {
@@ -150,6 +156,7 @@ static void write_pair(Chrome *chrome, Half *start, const Half *end) {
     if (discarded && !start->written) return;
     if (!start->written) write_start(chrome, start);
     write_end(chrome, start->record, end->tid, end->record->time, discarded ? DISCARDED : "");
+    tracefile_unpin(&chrome->file, start->pin);
     if (discarded || start->tid == end->tid) return;
     write_flow(chrome, 's', start->record, start->tid, start->record->time);
     write_flow(chrome, 'f', start->record, end->tid, end->record->time);
@@ -193,6 +200,14 @@ static void pair_up(Chrome *chrome, int tid, Record *record) {
     }
 }
 
+static void end_written_push(Chrome *chrome, Ring *ring, uint64_t time, const char *flag) {
+    close_event(chrome, stpcpy(open_event(chrome, 'E', ring->tid, time), flag));
+    ring->written_depth--;
+    Pin *pin = ring->push_pins;
+    if (pin) ring->push_pins = pin->below;
+    tracefile_unpin(&chrome->file, pin);
+}
+
 /* Returns the new top of `unwritten`, the stack of this batch's open pushes. */
 static Record *write_pop(Chrome *chrome, Ring *ring, Record *unwritten, const Record *pop) {
     if (unwritten) {
@@ -201,10 +216,7 @@ static Record *write_pop(Chrome *chrome, Ring *ring, Record *unwritten, const Re
         describe(chrome, put_microseconds(out, pop->time - unwritten->time), unwritten);
         return unwritten->link;
     }
-    if (ring->written_depth) {
-        ring->written_depth--;
-        close_event(chrome, stpcpy(open_event(chrome, 'E', ring->tid, pop->time), pop->flagged ? DISCARDED : ""));
-    }
+    if (ring->written_depth) end_written_push(chrome, ring, pop->time, pop->flagged ? DISCARDED : "");
     return NULL;
 }
 
@@ -215,15 +227,22 @@ static void write_open_pushes(Chrome *chrome, Ring *ring, Record *innermost) {
         push->link = outermost;
         outermost = push;
     }
-    for (Record *push = outermost; push; push = push->link, ring->written_depth++)
+    for (Record *push = outermost; push; push = push->link, ring->written_depth++) {
         describe(chrome, open_event(chrome, 'B', ring->tid, push->time), push);
+        Pin *pin = pin_event(chrome);
+        if (!pin) continue;
+        pin->below = ring->push_pins;
+        ring->push_pins = pin;
+    }
 }
 
 static void write_open_starts(Chrome *chrome, Ring *ring, uint64_t from, uint64_t to) {
     for (; from < to; from += record_size(ring_at(ring, from))) {
         Record *record = ring_at(ring, from);
         Half *start = record->kind == STARTED ? *find_half(chrome, record->id) : NULL;
-        if (start) write_start(chrome, start);
+        if (!start) continue;
+        write_start(chrome, start);
+        start->pin = pin_event(chrome);
     }
 }
 
@@ -246,7 +265,11 @@ void chrome_drain(Chrome *chrome, Ring *ring) {
             describe(chrome, PUT(open_event(chrome, 'i', ring->tid, record->time), ",\"s\":\"t\""), record);
             break;
         case COUNTED: describe(chrome, open_event(chrome, 'C', ring->tid, record->time), record); break;
-        case THREAD_NAMED: write_thread_name(chrome, ring->tid, record); break;
+        case THREAD_NAMED: write_thread_name(chrome, ring, record); break;
+        case STATED:
+            describe(chrome, open_event(chrome, 'M', ring->tid, record->time), record);
+            pin_event(chrome);
+            break;
         }
     }
     write_open_pushes(chrome, ring, unwritten);
@@ -254,9 +277,21 @@ void chrome_drain(Chrome *chrome, Ring *ring) {
     atomic_store(&ring->tail, head);
 }
 
+/* Each sign waits for the silence to grow by a sixteenth, so a hang of a day takes about 200. */
+void chrome_show_life(Chrome *chrome, bool has_open_push) {
+    uint64_t now = time_after(0), since = chrome->quiet_since;
+    if (!since) {
+        chrome->quiet_since = chrome->last_sign_of_life = now;
+    } else if ((has_open_push || chrome->half_count) && now - chrome->last_sign_of_life > (now - since) / 16) {
+        close_event(chrome, PUT(open_event(chrome, 'M', chrome->pid, now), ",\"name\":\"rangesvc.alive\""));
+        chrome->quiet_since = since;
+        chrome->last_sign_of_life = now;
+    }
+}
+
 void chrome_end_thread(Chrome *chrome, Ring *ring, uint64_t time) {
-    for (; ring->written_depth; ring->written_depth--)
-        close_event(chrome, PUT(open_event(chrome, 'E', ring->tid, time++), UNFINISHED));
+    while (ring->written_depth) end_written_push(chrome, ring, time++, UNFINISHED);
+    tracefile_unpin(&chrome->file, ring->name_pin);
 }
 
 void chrome_close(Chrome *chrome) {

@@ -3,9 +3,14 @@
 
 #include <pthread.h>
 
+#include "exits.h"
 #include "writer.h"
 
 enum { MAX_THREAD_NAME = 256 };
+
+/* Only ends may fill the last of a ring, so that a range which was kept gets its end even in a stall. */
+enum { ROOM_FOR_ENDS = 32 * 1024 };
+static const uint64_t DROPPED_ID = ((uint64_t)1 << 40) - 1;
 
 struct Recorder {
     PyObject_HEAD
@@ -91,36 +96,56 @@ static Ring *find_ring(Recorder *recorder) {
     return thread_rings = found;
 }
 
-/* Returns false if the recording closed with the ring still full. */
-static bool make_room(Ring *ring, size_t size) {
-    uint64_t needed = atomic_load(&ring->head) + size;
-    if (needed - atomic_load(&ring->tail) > RING_BYTES || !atomic_load(&writer_running)) {
+/* Returns false if the ring is still full, because the output is stalled or the recording has closed. */
+static bool make_room(Ring *ring, const Record *record) {
+    uint64_t needed = atomic_load(&ring->head) + record_size(record), usual = RING_BYTES - ROOM_FOR_ENDS;
+    if ((needed - atomic_load(&ring->tail) > usual || !atomic_load(&writer_running)) && !writer_is_stalled()) {
         Py_BEGIN_ALLOW_THREADS
-        writer_attend();
+        writer_wait_for(ring, needed > usual ? needed - usual : 0);
         Py_END_ALLOW_THREADS
     }
     uint64_t tail = atomic_load(&ring->tail);
     bool half_full = needed - tail > RING_BYTES / 2;
     if (half_full) writer_wake();
-    ring->checkpoint = tail + (half_full ? RING_BYTES : RING_BYTES / 2);
-    return needed <= ring->checkpoint;
+    ring->checkpoint = tail + (half_full ? usual : RING_BYTES / 2);
+    /* A lost pop would misplace every later range, so pops have the last half to themselves. */
+    uint64_t spare = record->kind == POPPED ? ROOM_FOR_ENDS : record->kind == ENDED ? ROOM_FOR_ENDS / 2 : 0;
+    return needed <= ring->checkpoint + spare;
+}
+
+/* A dropped push takes its pop with it, and the pushes inside it, which would get the wrong parent. */
+static bool admit(Ring *ring, const Record *record) {
+    bool is_nested = record->kind == PUSHED || record->kind == POPPED;
+    bool admitted = !(is_nested && ring->dropped_depth) && make_room(ring, record);
+    if (!admitted && record->kind == PUSHED) ring->dropped_depth++;
+    if (record->kind == POPPED && ring->dropped_depth) ring->dropped_depth--;
+    if (ring->dropped_depth) ring->checkpoint = 0; /* every event comes this way */
+    return admitted;
 }
 
 static inline const char *bytes_of(PyObject *text) { return text ? PyBytes_AS_STRING(text) : NULL; }
 
-static __attribute__((noinline)) void append_slowly(Recorder *recorder, Record record, PyObject *text,
+static __attribute__((noinline)) bool append_slowly(Recorder *recorder, Record record, PyObject *text,
                                                     PyObject *parent) {
     /* The wait belongs to neither the range that ends here nor the one that begins. */
     if (record.kind != PUSHED && record.kind != STARTED && !record.time) record.time = time_after(0);
     Py_XINCREF(text);
     Py_XINCREF(parent);
     Ring *ring = find_ring(recorder);
-    if (ring && make_room(ring, record_size(&record))) publish(ring, record, bytes_of(text), bytes_of(parent));
+    bool admitted = ring && admit(ring, &record);
+    if (admitted) {
+        publish(ring, record, bytes_of(text), bytes_of(parent));
+    } else if (atomic_load(&recorder->recording.serial)) {
+        if (record.kind == PUSHED || record.kind == STARTED || record.kind == MARKED) tracefile_lost++;
+        writer_warn_of_stall(&recorder->recording);
+    }
     Py_XDECREF(text);
     Py_XDECREF(parent);
+    return admitted;
 }
 
-static inline __attribute__((always_inline)) void append(Recorder *recorder, Record record, PyObject *text,
+/* Returns false if the event was dropped. */
+static inline __attribute__((always_inline)) bool append(Recorder *recorder, Record record, PyObject *text,
                                                          PyObject *parent) {
     /* backends/trace.py keeps within these limits; they only protect the ring. */
     if (text) record.text_size = (uint32_t)Py_MIN(PyBytes_GET_SIZE(text), MAX_TEXT_BYTES);
@@ -128,15 +153,16 @@ static inline __attribute__((always_inline)) void append(Recorder *recorder, Rec
     Ring *ring = thread_rings;
     if (ring && ring->serial == atomic_load_explicit(&recorder->recording.serial, memory_order_relaxed) &&
         atomic_load_explicit(&ring->head, memory_order_relaxed) + record_size(&record) <= ring->checkpoint &&
-        atomic_load_explicit(&writer_running, memory_order_relaxed))
+        atomic_load_explicit(&writer_running, memory_order_relaxed)) {
         publish(ring, record, bytes_of(text), bytes_of(parent));
-    else
-        append_slowly(recorder, record, text, parent);
+        return true;
+    }
+    return append_slowly(recorder, record, text, parent);
 }
 
 uint64_t recorder_push(Recorder *recorder, PyObject *text, bool continued, uint64_t parent_id) {
-    append(recorder, (Record){.kind = PUSHED, .flagged = continued, .parent_id = parent_id}, text, NULL);
-    return thread_rings ? thread_rings->last_time : 0;
+    Record record = {.kind = PUSHED, .flagged = continued, .parent_id = parent_id};
+    return append(recorder, record, text, NULL) ? thread_rings->last_time : 0;
 }
 
 #define ALREADY_ENDED ((uint64_t)1 << 63)
@@ -156,23 +182,22 @@ uint64_t recorder_start(Recorder *recorder, PyObject *text, bool continued, bool
                         uint64_t parent_id) {
     uint64_t id = atomic_fetch_add_explicit(&last_id, 1, memory_order_relaxed) + 1;
     Record record = {.kind = STARTED, .in_task = in_task, .flagged = continued, .id = id, .parent_id = parent_id};
-    append(recorder, record, text, parent_text);
-    return id;
+    return append(recorder, record, text, parent_text) ? id : DROPPED_ID;
 }
 
 void recorder_end(Recorder *recorder, PyObject *text, uint64_t id, bool discard) {
-    append(recorder, (Record){.kind = ENDED, .flagged = discard, .id = id}, NULL, NULL);
+    if (id != DROPPED_ID) append(recorder, (Record){.kind = ENDED, .flagged = discard, .id = id}, NULL, NULL);
 }
 
 void recorder_mark(Recorder *recorder, PyObject *text) { append(recorder, (Record){.kind = MARKED}, text, NULL); }
 
 static PyObject *Recorder_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     int fd;
-    const char *header, *warning;
+    const char *header, *path;
     Py_ssize_t header_size;
     PyObject *threads;
     unsigned long long compress2, crc32;
-    if (!PyArg_ParseTuple(args, "iy#yO!(KK):Recorder", &fd, &header, &header_size, &warning, &PyDict_Type, &threads,
+    if (!PyArg_ParseTuple(args, "iy#yO!(KK):Recorder", &fd, &header, &header_size, &path, &PyDict_Type, &threads,
                           &compress2, &crc32))
         return NULL;
     if (header_size > TRACEFILE_EVENT_BYTES) return PyErr_Format(PyExc_ValueError, "the header is too long");
@@ -180,7 +205,7 @@ static PyObject *Recorder_new(PyTypeObject *type, PyObject *args, PyObject *keyw
     if (!self) return NULL;
     self->threads = Py_NewRef(threads);
     Zlib zlib = {(void *)(uintptr_t)compress2, (void *)(uintptr_t)crc32};
-    if (!tracefile_open(&self->recording.chrome.file, fd, warning, zlib)) {
+    if (!tracefile_open(&self->recording.chrome.file, fd, path, zlib)) {
         PyErr_SetFromErrno(PyExc_OSError);
         Py_DECREF(self);
         return NULL;
@@ -188,17 +213,21 @@ static PyObject *Recorder_new(PyTypeObject *type, PyObject *args, PyObject *keyw
     /* Py_AtExit runs after Python's own exit handlers, and unlike atexit(), after Ctrl-C too. */
     static atomic_bool registered;
     if (!atomic_exchange(&registered, true)) Py_AtExit(writer_close_all);
+    bool opened;
     Py_BEGIN_ALLOW_THREADS
-    writer_open(&self->recording, header, (size_t)header_size);
+    opened = writer_open(&self->recording, header, (size_t)header_size);
     Py_END_ALLOW_THREADS
-    return (PyObject *)self;
+    if (opened) return (PyObject *)self;
+    free(self->recording.chrome.file.batch);
+    Py_DECREF(self);
+    errno = EBUSY;
+    return PyErr_SetFromErrno(PyExc_OSError);
 }
 
 static void Recorder_dealloc(PyObject *object) {
     Recorder *self = (Recorder *)object;
-    writer_close(&self->recording);
     Py_DECREF(self->threads);
-    Py_TYPE(self)->tp_free(self);
+    if (writer_close(&self->recording)) Py_TYPE(self)->tp_free(self); /* or else the thread may still use it */
 }
 
 static PyObject *Recorder_start(PyObject *self, PyObject *text) {
@@ -225,16 +254,27 @@ static PyObject *Recorder_counter(PyObject *self, PyObject *text) {
     Py_RETURN_NONE;
 }
 
-static PyObject *Recorder_close(PyObject *self, PyObject *unused) {
-    Recording *recording = &((Recorder *)self)->recording;
-    Py_BEGIN_ALLOW_THREADS
-    writer_close(recording);
-    Py_END_ALLOW_THREADS
-    return PyLong_FromLongLong(recording->chrome.file.size);
+static PyObject *Recorder_state(PyObject *self, PyObject *text) {
+    if (!PyArg_Parse(text, "S", &text)) return NULL;
+    append((Recorder *)self, (Record){.kind = STATED}, text, NULL);
+    Py_RETURN_NONE;
 }
 
-static PyObject *Recorder_close_all(PyObject *unused_type, PyObject *unused) {
-    writer_close_all(); /* with the GIL, so that no other thread runs on past `os._exit` */
+static PyObject *Recorder_close(PyObject *self, PyObject *unused) {
+    Recording *recording = &((Recorder *)self)->recording;
+    bool closed;
+    Py_BEGIN_ALLOW_THREADS
+    closed = writer_close(recording);
+    Py_END_ALLOW_THREADS
+    return PyLong_FromLongLong(closed ? recording->chrome.file.size : 0);
+}
+
+static PyObject *Recorder_take_lost(PyObject *unused_type, PyObject *unused) {
+    return PyLong_FromUnsignedLongLong(atomic_exchange(&tracefile_lost, 0));
+}
+
+static PyObject *Recorder_write_before(PyObject *unused_type, PyObject *function) {
+    exits_write_before(function);
     Py_RETURN_NONE;
 }
 
@@ -244,7 +284,9 @@ static PyMethodDef methods[] = {
     {"mark", Recorder_mark, METH_O, NULL},
     {"counter", Recorder_counter, METH_O, NULL},
     {"close", Recorder_close, METH_NOARGS, NULL},
-    {"close_all", Recorder_close_all, METH_NOARGS | METH_STATIC, NULL},
+    {"state", Recorder_state, METH_O, NULL},
+    {"take_lost", Recorder_take_lost, METH_NOARGS | METH_STATIC, NULL},
+    {"write_before", Recorder_write_before, METH_O | METH_STATIC, NULL},
     {NULL},
 };
 

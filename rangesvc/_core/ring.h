@@ -12,7 +12,7 @@
 
 enum { RING_BYTES = 512 * 1024, MAX_TEXT_BYTES = 80 * 1024, MAX_PARENT_BYTES = 8 * 1024 };
 
-typedef enum { PUSHED, POPPED, STARTED, ENDED, MARKED, COUNTED, THREAD_NAMED, POPPED_ELSEWHERE } RecordKind;
+typedef enum { PUSHED, POPPED, STARTED, ENDED, MARKED, COUNTED, THREAD_NAMED, POPPED_ELSEWHERE, STATED } RecordKind;
 
 /* Text follows a record: the name, the category and the members of `args`, as JSON between NULs.
  * The parent's name comes after that. */
@@ -35,7 +35,8 @@ typedef struct Ring {
     _Atomic uint64_t head;
     uint64_t checkpoint; /* how far `head` may go before `tail` is worth another look */
     uint64_t last_time;
-    uint64_t serial; /* of the recording */
+    uint64_t dropped_depth; /* open pushes that a stalled output had no room for */
+    uint64_t serial;        /* of the recording */
     struct Ring *next_in_thread;
     char cache_line_gap[64];
 
@@ -45,6 +46,7 @@ typedef struct Ring {
     int tid;
     uint64_t written_depth; /* pushes that are in the file and still open */
     uint64_t written_time;
+    struct Pin *name_pin, *push_pins; /* the innermost push is first */
     struct Ring *next_in_recording;
 
     /* A record never wraps round: it runs on into the spare room. */

@@ -12,7 +12,7 @@ from rangesvc._runtime.losses import lost_counts
 from rangesvc._runtime.route import Route, is_listening, tell
 from rangesvc._runtime.settings import disabled_by_environment, from_environment
 from rangesvc._runtime.window import StepWindow
-from rangesvc._util import current_rank, raise_if_interruption, warn_once
+from rangesvc._util import current_rank, raise_if_interruption, rank_listeners, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -100,6 +100,13 @@ def offer_backend(name: str, offered: bool) -> None:
             if name in registry.resolve(settings):
                 chosen.append(_Chosen(name, (), registry.create_backend(name, settings)))
             _install(settings, chosen)
+
+
+def _follow_rank() -> None:
+    """`ranks` may take this process in, or leave it out, now that its rank is known."""
+    with _lock:
+        if _active and _current and _current.ranks is not None:
+            _install(_current, _choose(_current, strict=False))
 
 
 def is_disabled() -> bool:
@@ -241,5 +248,6 @@ def _at_exit() -> None:
             _close_unused(backend for backend in route.backends if not backend._outlasts_exit)
 
 
+rank_listeners.append(_follow_rank)
 os.register_at_fork(after_in_child=_after_fork)
 atexit.register(_at_exit)

@@ -1,7 +1,16 @@
 """What both halves need: ranks, files, gzip, import hooks, signals, warnings, durations, names of formats."""
 
 from rangesvc._util.imports import is_installed, lazy_names, when_imported
-from rangesvc._util.ranks import current_rank, fill_path
+from rangesvc._util.ranks import (
+    current_rank,
+    expect_rank,
+    fill_path,
+    has_learnt_rank,
+    job_size,
+    learn_rank,
+    rank_listeners,
+    rank_may_come,
+)
 from rangesvc._util.signals import find_interruption, raise_if_interruption
 from rangesvc._util.warnings import warn_once
 
@@ -10,9 +19,14 @@ if TYPE_CHECKING:
     from rangesvc._util.durations import format_duration
     from rangesvc._util.files import AtomicFile, claim, with_suffix
     from rangesvc._util.inflating import unpacked
+    from rangesvc._util.runs import leads_run, run_name
 else:  # every module adds to the time of `import rangesvc`
     __getattr__ = lazy_names(
-        __name__, durations="format_duration", files="AtomicFile claim with_suffix", inflating="unpacked"
+        __name__,
+        durations="format_duration",
+        files="AtomicFile claim with_suffix",
+        inflating="unpacked",
+        runs="leads_run run_name",
     )
 
 RECORDING_FORMAT = "rangesvc.recording"
@@ -35,12 +49,20 @@ __all__ = [
     "AtomicFile",
     "claim",
     "current_rank",
+    "expect_rank",
     "fill_path",
     "find_interruption",
     "format_duration",
+    "has_learnt_rank",
     "is_installed",
+    "job_size",
     "lazy_names",
+    "leads_run",
+    "learn_rank",
     "raise_if_interruption",
+    "rank_listeners",
+    "rank_may_come",
+    "run_name",
     "unpacked",
     "warn_once",
     "when_imported",

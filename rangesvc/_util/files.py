@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 
+from rangesvc._util import runs
 from rangesvc._util.signals import raise_if_interruption
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import BinaryIO
+
+_HEAD_BYTES = 4096
+_GZIP_WINDOW = 31
+_RUN = re.compile(rb'"format":"rangesvc\.[^{}]*?"run":"([^"]+)"')
+_PID = re.compile(rb'"pid":(\d+)')
 
 
 class AtomicFile:
@@ -53,31 +60,76 @@ def with_suffix(path: str, suffix: object) -> str:
 
 
 def claim(
-    wanted: str,
-    first: str | None = None,
-    take: Callable[[str, int], bool] = lambda path, fd: True,
-    create: bool = True,
-) -> tuple[str, int | None]:
-    """Find a file that no other process has claimed: `first` or `wanted`, or else `wanted` with our pid.
+    wanted: str, first: str | None = None, is_mine: Callable[[os.stat_result], bool] = lambda status: False
+) -> tuple[str, int]:
+    """Find a file that this process may replace: `first` or `wanted`, or else `wanted` with our pid.
 
-    `take(path, fd)` may turn a regular file down. Return the path, and a descriptor for appending, which
-    holds the claim until it is closed. Without `create`, a file that does not exist yet has none.
+    A file is passed over if a live process holds it, or if it names our run and `is_mine` does not accept it.
+    Return the path, and a descriptor for appending, which holds the claim until it is closed.
     """
     names = _names(wanted, first or wanted)
     while True:
         path = next(names)
-        if not create and not os.path.exists(path):
-            return path, None
         # O_NONBLOCK: a pipe that nobody reads must not hang the program.
         fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK, 0o666)
         try:
             os.set_blocking(fd, True)
-            if not stat.S_ISREG(os.fstat(fd).st_mode) or (_lock(fd) and take(path, fd)):
+            if not stat.S_ISREG(os.fstat(fd).st_mode) or _take(path, fd, is_mine):
                 return path, fd
         except BaseException:
             os.close(fd)
             raise
         os.close(fd)
+
+
+def _take(path: str, fd: int, is_mine: Callable[[os.stat_result], bool]) -> bool:
+    try:
+        if not _lock(fd) or not os.path.samestat(status := os.stat(path), os.fstat(fd)):
+            return False
+    except FileNotFoundError:  # its holder has just renamed it
+        return False
+    run = _author(path)[0]
+    if run and not is_mine(status):
+        if runs.is_our_run(run):
+            return False
+        _remove_siblings(path, run)
+    runs.tell_descendants()
+    return True
+
+
+def _author(path: str) -> tuple[str | None, int | None]:
+    """The run and the process that wrote a file, as far as its first bytes say."""
+    try:
+        with open(path, "rb") as file:
+            head = file.read(_HEAD_BYTES)
+        if head.startswith(b"\x1f\x8b"):
+            import zlib
+
+            head = zlib.decompressobj(_GZIP_WINDOW).decompress(head, _HEAD_BYTES)
+    except Exception as error:  # what cannot be read is not one of ours
+        raise_if_interruption(error)
+        return None, None
+    run, pid = _RUN.search(head), _PID.search(head)
+    return run[1].decode("latin-1") if run else None, int(pid[1]) if pid else None
+
+
+def _remove_siblings(path: str, run: str) -> None:
+    """Replace an earlier run whole: its workers' files would be summed with the new run's.
+
+    A file that the user has copied or renamed does not bear its writer's pid, so it stays.
+    """
+    folder, name = os.path.split(path)
+    before, _, after = with_suffix(name, "\0").partition("\0")
+    pattern = re.compile(rf"{re.escape(before)}(\d+)(-\d+)?{re.escape(after)}")
+    try:
+        for match in filter(None, map(pattern.fullmatch, os.listdir(folder or "."))):
+            sibling = os.path.join(folder, match[0])
+            if os.path.isfile(sibling) and _author(sibling) == (run, int(match[1])):
+                with open(sibling, "r+b") as file:
+                    if _lock(file.fileno()):
+                        os.unlink(sibling)
+    except OSError as error:
+        raise_if_interruption(error)
 
 
 def _names(wanted: str, first: str) -> Iterator[str]:

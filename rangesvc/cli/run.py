@@ -22,7 +22,7 @@ _MOST_ROWS = 200
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [-h] [--backend B] [-o FILE] [--modules] -- COMMAND [ARGUMENT ...]"
     parser.add_argument(
-        "--backend", metavar="B", help="backends, with commas (default: RANGE_BACKEND, or else trace)"
+        "--backend", metavar="B", help="backends, with commas (default: RANGE_BACKEND, or else auto,trace)"
     )
     parser.add_argument(
         "-o",
@@ -53,7 +53,7 @@ def execute(options: argparse.Namespace) -> int:
 
 def _export_settings(backend: str | None, output: str | None) -> Settings:
     """Put the options in the environment, and refuse bad ones before the program spends any time."""
-    os.environ["RANGE_BACKEND"] = backend or os.environ.get("RANGE_BACKEND") or "trace"
+    os.environ["RANGE_BACKEND"] = backend or os.environ.get("RANGE_BACKEND") or "auto,trace"
     if output:
         os.environ["RANGE_OUTPUT"] = output
     settings, _ = from_environment()  # the program warns of any bad variable
@@ -81,6 +81,7 @@ def _export_startup_folder() -> None:
 
 
 def _report(paths: list[str], settings: Settings, modules: bool) -> None:
+    paths = [path for path in paths if os.path.exists(path)]  # a file moves when its process learns its rank
     files = [path for path in paths if os.path.isfile(path)]  # a pipe cannot be read again
     try:
         found = _print_tree(files)

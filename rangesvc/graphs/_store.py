@@ -13,12 +13,16 @@ from rangesvc._util import (
     claim,
     current_rank,
     fill_path,
+    has_learnt_rank,
+    job_size,
+    leads_run,
     raise_if_interruption,
+    rank_listeners,
+    run_name,
     warn_once,
     with_suffix,
 )
 
-_SIZE_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_NTASKS")
 _FOOTER = b"\n]}\n"
 
 _lock = threading.RLock()
@@ -27,6 +31,7 @@ _encoded: list[bytes] = []
 _compressed: list[bytes] = []  # a gzip member for each of the first graphs
 _held: BinaryIO | None = None  # the file last written; its lock tells other processes that the name is taken
 _wanted = _path = ""  # the name that was asked for, and the one that was free
+_written: os.stat_result | None = None  # of the file last written
 _forked = False
 _inherited_rank = current_rank()
 
@@ -60,19 +65,20 @@ def set_path(template: str | os.PathLike[str] | None) -> None:
 def _header() -> bytes:
     rank = None if _is_child_without_own_rank() else current_rank()  # it may join a job as any rank
     ranked = "" if rank is None else f'"rank":{rank},'
-    return f'{{"format":"{GRAPHS_FORMAT}","version":1,{ranked}"graphs":['.encode()
+    # A run's first process outlives the others, so its lock is enough to keep them off its file.
+    run = "" if leads_run() else f'"run":"{run_name()}",'
+    return f'{{"format":"{GRAPHS_FORMAT}","version":1,{ranked}{run}"graphs":['.encode()
 
 
 def _has_other_ranks() -> bool:
     rank = current_rank()
-    sizes = (os.environ.get(variable, "").strip() for variable in _SIZE_VARIABLES)
-    return rank is not None and (rank > 0 or any(size.isdecimal() and int(size) > 1 for size in sizes))
+    return rank is not None and (rank > 0 or (job_size() or 0) > 1)
 
 
 def _is_child_without_own_rank() -> bool:
     multiprocessing = sys.modules.get("multiprocessing")
     is_child = _forked or (multiprocessing is not None and multiprocessing.parent_process() is not None)
-    return is_child and current_rank() == _inherited_rank
+    return is_child and not has_learnt_rank() and current_rank() == _inherited_rank
 
 
 def _choose_path(template: str) -> str:
@@ -87,9 +93,12 @@ def _choose_path(template: str) -> str:
         if _is_child_without_own_rank():
             first = with_suffix(wanted, os.getpid())
     if wanted != _wanted or _held is None:
-        _path, fd = claim(wanted, first, create=False)
+        os.makedirs(os.path.dirname(wanted), exist_ok=True)
+        _path, fd = claim(
+            wanted, first, lambda status: _written is not None and os.path.samestat(status, _written)
+        )
         _wanted = wanted
-        _hold(None if fd is None else open(fd, "ab"))  # noqa: SIM115
+        _hold(open(fd, "ab"))  # noqa: SIM115
     return _path
 
 
@@ -108,9 +117,10 @@ def _hold(file: BinaryIO | None) -> None:
 
 
 def _replace(path: str, pieces: list[bytes]) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    global _written
     with AtomicFile(path, claimed=True) as file:
         file.writelines(pieces)
+    _written = os.fstat(file.fileno())
     _hold(file)
 
 
@@ -129,12 +139,26 @@ def _save() -> None:
         )
 
 
+def _follow_rank() -> None:
+    """Graphs that were captured before the process had its rank move to that rank's file."""
+    with _lock:
+        before, written = _path, _written
+        _save()
+        if written is not None and written is not _written and before != _path:
+            try:
+                os.unlink(before)
+            except OSError as error:
+                raise_if_interruption(error)
+
+
 def _after_fork() -> None:
-    global _lock, _forked, _inherited_rank
+    global _lock, _forked, _inherited_rank, _written
+    _written = None
     _lock, _forked, _inherited_rank = threading.RLock(), True, current_rank()
     _encoded.clear()
     _compressed.clear()
     _hold(None)
 
 
+rank_listeners.append(_follow_rank)
 os.register_at_fork(after_in_child=_after_fork)

@@ -25,6 +25,7 @@ def attach() -> None:
     when_imported(compat.COMPILER, _install_compiler_rules)
     if not _runtime.is_disabled():
         when_imported("torch.autograd.profiler", _install_profiler_hooks)
+        when_imported("torch.distributed", _follow_ranks)
     when_imported("rangesvc.graphs", _support_graphs)
     # The other variables wait for the first range, but by then torch may have begun a capture.
     _want_graph_hooks(os.environ.get("RANGE_GRAPHS", "").strip())
@@ -73,6 +74,12 @@ def _install_profiler_hooks(module: ModuleType) -> None:
     from rangesvc.torch import profiler
 
     profiler.install()
+
+
+def _follow_ranks(module: ModuleType) -> None:
+    from rangesvc.torch import _ranks
+
+    _ranks.install(module)
 
 
 def _install_compiler_rules(module: ModuleType) -> None:

@@ -73,6 +73,10 @@ FEATURES = {
         begin_annotation=_BEGIN_ANNOTATION,
         FastEvent="torch._C:_profiler._RecordFunctionFast",
     ),
+    "ranks": Feature(
+        "ranks come from the launcher's variables alone",
+        set_default_group="torch.distributed.distributed_c10d:_update_default_pg",
+    ),
     "replay markers": Feature(
         "torch.profiler is not told which graph a replay runs",
         is_profiling=_IS_PROFILING,

@@ -13,7 +13,7 @@ from typing import Any
 from rangesvc.trace.model import Timeline
 from rangesvc.trace.readers._database import SQLITE_MAGIC, Database, open_database
 from rangesvc.trace.readers._unpack import first_bytes
-from rangesvc.trace.readers.json import Batch, Event, JsonStream
+from rangesvc.trace.readers.json import EMPTIED_RECORDING, Batch, Event, JsonStream
 
 _BEFORE_JSON = b"\xef\xbb\xbf \t\r\n"
 
@@ -50,7 +50,8 @@ class TraceFile(ExitStack):
         #: The first 4 KiB, decompressed.
         self.head = first_bytes(self.path) if on_disk else b""
         #: An empty head tells nothing, and the JSON stream says why it could not be had.
-        self.may_be_json = not self.is_folder and self.head.lstrip(_BEFORE_JSON)[:1] in (b"{", b"[", b"")
+        opens_as_json = self.head.lstrip(_BEFORE_JSON)[:1] in (b"{", b"[", b"")
+        self.may_be_json = not self.is_folder and (opens_as_json or self.head.startswith(EMPTIED_RECORDING))
         self._batches = stream.batches(Event)
 
     @cached_property

@@ -13,19 +13,25 @@ from rangesvc.trace.readers._begin_end import NESTED_PHASES, Pairs
 from rangesvc.trace.readers._builder import Builder
 from rangesvc.trace.readers._columns import Memo, column
 from rangesvc.trace.readers._format import Format, TraceFile
-from rangesvc.trace.readers.json import NO_TIME, Event, nanoseconds
+from rangesvc.trace.readers.json import ANY_ARGS, EMPTIED_RECORDING, NO_TIME, Event, nanoseconds
 
 _VERSION = 1
 _NO_PARENT_TS = Event().parent_ts
 
 
-def _recognises(file: TraceFile) -> bool:
+def _header(file: TraceFile) -> dict[str, Any] | None:
+    if file.head.startswith(EMPTIED_RECORDING):
+        return {"version": 1}
     args = file.first_events[0].get("args") if file.first_events else None
-    return isinstance(args, dict) and args.get("format") == RECORDING_FORMAT
+    return args if isinstance(args, dict) and args.get("format") == RECORDING_FORMAT else None
+
+
+def _recognises(file: TraceFile) -> bool:
+    return _header(file) is not None
 
 
 def _read(file: TraceFile) -> Timeline:
-    stream, header = file.stream, file.first_events[0]["args"]
+    stream, header = file.stream, _header(file) or {}
     if header.get("version") != _VERSION:
         raise TraceError(
             f"{stream.path}: a recording of version {header.get('version')!r}, "
@@ -38,7 +44,7 @@ def _read(file: TraceFile) -> Timeline:
         reader.add([event for event in events if event.cat != "rangesvc.flow" or event.ph == "i"])
     timeline = reader.finish(stream.path)
     timeline.skipped += stream.skipped
-    timeline.rank = rank if isinstance(rank := header.get("rank"), int) else None
+    timeline.rank = reader.rank
     return timeline
 
 
@@ -52,17 +58,27 @@ class _Reader:
         self._spans = Pairs(self.builder, SliceKind.SPAN, is_recording=True)
         self._ends_elsewhere: list[tuple[int, int, int]] = []  # the thread, the range's start, and its end
         self._last_time = NO_TIME
+        self.rank: int | None = None
 
     def add(self, events: list[Event]) -> None:
         others = [event for event in events if event.ph != "X"]
         self._add_complete([event for event in events if event.ph == "X"])
-        self.builder.add_metadata([event for event in others if event.ph == "M"])
+        self._add_metadata([event for event in others if event.ph == "M"])
         nested = [event for event in others if event.ph in NESTED_PHASES]
         self._nested.add(nested, **self._details(nested, dict))
         spans = [event for event in others if event.ph in ("b", "e")]
         self._spans.add(spans, **self._details(spans, _span_args))
         self._add_ends_elsewhere([event for event in others if event.cat == "rangesvc.flow"])
-        self._last_time = int(nanoseconds([event.ts for event in others]).max(initial=self._last_time))
+        # A range that began last of all must still lie inside those that are open round it.
+        times = nanoseconds([event.ts for event in others])
+        times[(times != NO_TIME) & (column([event.ph in ("B", "b") for event in others]) != 0)] += 1
+        self._last_time = int(times.max(initial=self._last_time))
+
+    def _add_metadata(self, events: list[Event]) -> None:
+        self.builder.add_metadata(events)
+        for about in ANY_ARGS.all([event for event in events if event.name == "rangesvc"]):
+            if isinstance(rank := about.get("rank"), int):  # a later one tells a rank that was learnt late
+                self.rank = rank
 
     def _add_complete(self, events: list[Event]) -> None:
         builder = self.builder

@@ -7,11 +7,12 @@ column. `single_events` gives them one at a time. `pieces` is a file's text, a p
 from rangesvc.trace.readers.json._events import ANY_ARGS, ArgsDecoder, Event
 from rangesvc.trace.readers.json._single_events import SingleEvent, single_events
 from rangesvc.trace.readers.json._source import MAX_FILE_BYTES, Progress, pieces
-from rangesvc.trace.readers.json._stream import Batch, JsonStream
+from rangesvc.trace.readers.json._stream import EMPTIED_RECORDING, Batch, JsonStream
 from rangesvc.trace.readers.json._times import NO_TIME, nanoseconds, to_ns
 
 __all__ = [
     "ANY_ARGS",
+    "EMPTIED_RECORDING",
     "MAX_FILE_BYTES",
     "NO_TIME",
     "ArgsDecoder",

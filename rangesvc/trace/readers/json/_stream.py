@@ -23,6 +23,9 @@ from rangesvc.trace.readers.json._source import Progress
 MAX_EVENT_BYTES = 64 << 20
 MAX_TOP_LEVEL_BYTES = 256 << 20
 
+#: How a recording begins if it lost its header to logrotate.
+EMPTIED_RECORDING = b',\n{"ph":"'
+
 CUT_EVENT = "events cut off by the end of the file"
 MENDED_EVENT = "events with invalid JSON text, mended"
 MENDED_TOP_LEVEL = "top-level keys with invalid JSON text, mended"
@@ -149,6 +152,9 @@ class _Pass:
         if start == b"[":
             end = self._buffer.index(b"[") + 1
             return self._buffer[:end], end
+        if self._buffer.startswith(EMPTIED_RECORDING):
+            self.skipped["missing beginning of the file, which was emptied during the recording"] += 1
+            return b"[", 1
         if start not in b"{":
             raise TraceError(f"{self._name}: not a trace: neither UTF-8 JSON nor another known format")
         for match in islice(_EVENTS_KEY.finditer(self._buffer), _TRIES):
