@@ -92,6 +92,14 @@ def library_candidates() -> list[str]:
     return list(dict.fromkeys(map(os.path.realpath, paths)))
 
 
+def library_needed_instead(path: str, tool: str) -> str | None:
+    """The library that `tool` hears, if the one at `path` is of the other kind."""
+    wants_sdk = tool not in _LEGACY_TOOLS
+    if _is_sdk(_load(path)) == wants_sdk:
+        return None
+    return _SDK_NAMES[0] if wants_sdk else _LEGACY_NAMES[0]
+
+
 def _load(path: str) -> CDLL:
     import ctypes
 

@@ -56,6 +56,8 @@ def test_a_write_that_a_kill_stops_between_pages_still_loads(run_python, tmp_pat
     ("ending", "code"),
     [
         ("os._exit(3)", 3),
+        ("early_exit(3)", 3),
+        ("resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); os.abort()", -signal.SIGABRT),
         ("os.kill(os.getpid(), signal.SIGTERM); time.sleep(30)", -signal.SIGTERM),
         ("raise KeyboardInterrupt", -signal.SIGINT),
     ],
@@ -63,7 +65,8 @@ def test_a_write_that_a_kill_stops_between_pages_still_loads(run_python, tmp_pat
 def test_an_abrupt_end_keeps_its_status_and_completes_the_file(run_python, tmp_path, ending, code):
     result = run_python(
         f"""
-        import os, pickle, signal, time, rangesvc
+        from os import _exit as early_exit
+        import os, pickle, resource, signal, time, rangesvc
         rangesvc.push_range("open")
         assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
         assert pickle.loads(pickle.dumps(os._exit)) is os._exit
@@ -74,6 +77,25 @@ def test_an_abrupt_end_keeps_its_status_and_completes_the_file(run_python, tmp_p
     )
     assert result.returncode == code
     assert names(tmp_path / "out.json") == ["open"]
+
+
+@pytest.mark.parametrize("call", ["execlp('true', 'true')", "execvpe('true', ['true'], {})"])
+def test_the_last_batch_survives_an_exec_and_one_that_fails_changes_nothing(run_python, tmp_path, call):
+    run_python(
+        f"""
+        import contextlib, os, rangesvc
+        rangesvc.mark("first")
+        assert os.execve in os.supports_fd
+        with contextlib.suppress(OSError):
+            os.execv("absent", ["absent"])
+        rangesvc.mark("last")
+        os.{call}
+        """,
+        env=OUT,
+    )
+    with open(tmp_path / "out.json", "a") as file:
+        file.write("]")
+    assert names(tmp_path / "out.json") == ["first", "last"]
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])

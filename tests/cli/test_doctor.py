@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from tests import witnesses
+
 
 @pytest.fixture
 def doctor(tmp_path):
@@ -65,6 +67,18 @@ def test_a_value_stays_text(doctor):
 def test_it_says_where_the_roctx_library_is(doctor, libroctx64):
     report = json.loads(doctor("--json", RANGE_ROCTX_LIBRARY=str(libroctx64)).stdout)
     assert report["backends"]["rocm"]["libraries"] == [str(libroctx64)]
+
+
+@pytest.mark.parametrize("tool", ["rocprofv3", "rocprof"])
+@pytest.mark.parametrize("is_sdk", [True, False])
+def test_it_flags_a_roctx_library_that_the_tool_cannot_hear(doctor, libroctx64, tool, is_sdk):
+    library = witnesses.build("roctx_sdk", witnesses.SDK_NAME) if is_sdk else libroctx64
+    attached = {"ROCP_TOOL_LIBRARIES": "tool.so"} if tool == "rocprofv3" else {"ROCTRACER_DOMAIN": "roctx"}
+    problems = json.loads(doctor("--json", RANGE_ROCTX_LIBRARY=str(library), **attached).stdout)["problems"]
+    is_heard = is_sdk == (tool == "rocprofv3")
+    assert [problem.split(":")[0] for problem in problems] == (
+        [] if is_heard else [f"{tool} cannot hear {library}"]
+    )
 
 
 def test_under_nsight_systems_auto_chooses_nvtx(doctor, nsys):

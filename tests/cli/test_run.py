@@ -11,6 +11,7 @@ import sys
 import pytest
 
 from rangesvc.cli import main
+from rangesvc.trace import summarise
 
 RANGESVC = [sys.executable, "-m", "rangesvc"]
 RUN = [*RANGESVC, "run", "--"]
@@ -228,3 +229,34 @@ def test_the_program_starts_before_numpy_is_loaded(run_python, command):
         main([*{command!r}, "--", "true"])
         sys.exit("the program never started")
     """)
+
+
+def test_a_killed_hang_keeps_its_parents_and_its_time(run_python, tmp_path):
+    program = """
+        import os, pathlib, time
+        from rangesvc import annotate
+        with annotate("step"), annotate("hung"):
+            while pathlib.Path("out.json").read_bytes().count(b"rangesvc.alive") < 2:
+                time.sleep(0.05)
+            os.kill(os.getpid(), 9)
+    """
+    run_python(program, env={"RANGE_OUTPUT": "out.json"}, check=False)
+    _, hung = summarise([str(tmp_path / "out.json")]).ranges
+    assert (list(hung.path), hung.unfinished) == (["step", "hung"], 1)
+    assert hung.cpu_ns > 100_000_000
+
+
+def test_a_recording_that_lost_its_header_still_reads(tmp_path):
+    path = tmp_path / "out.json"
+    event = ',\n{{"ph":"B","pid":1,"tid":1,"ts":{},"name":"{}","cat":"range"}}'
+    path.write_text(event.format(1, "step") + event.format(2, "hung"))
+    assert [list(row.path) for row in summarise([str(path)]).ranges] == [["step"], ["step", "hung"]]
+
+
+@pytest.mark.parametrize(
+    ("variables", "backends"), [({}, "rocm trace"), ({"RANGE_BACKEND": "trace"}, "trace")]
+)
+def test_an_attached_tool_still_gets_the_ranges(run_python, libroctx64, variables, backends):
+    env = {"ROCTRACER_DOMAIN": "roctx", "RANGE_ROCTX_LIBRARY": libroctx64, **variables}
+    result = run_python("import rangesvc; print(*rangesvc.status()['backends'])", prefix=RUN, env=env)
+    assert result.stdout.splitlines()[0] == backends

@@ -14,7 +14,7 @@ from typing import Any
 from rangesvc import _runtime
 from rangesvc._runtime import VARIABLES, Settings, from_environment
 from rangesvc._util import current_rank
-from rangesvc.backends.rocm import library_candidates
+from rangesvc.backends.rocm import library_candidates, library_needed_instead
 from rangesvc.cli._checks import active_filters, output_problem, silencers
 from rangesvc.gpu import load_driver
 
@@ -55,6 +55,7 @@ def examine() -> dict[str, Any]:
     tools = {name: _find_tool(name) for name in _TOOLS}
     problems += _misspelt_variables() + silencers(settings)
     problems += _backend_problems(selected, backends, settings)
+    problems += _roctx_problems(settings.roctx_library, attached.get("rocm"), backends["rocm"])
     graphs = _probe_driver()
     problems += _graph_problems(graphs, settings)
     return {
@@ -149,6 +150,15 @@ def _backend_problems(
     elif settings.output and selected:
         problems.append("RANGE_OUTPUT is set, but nothing will be written. Add trace to RANGE_BACKEND")
     return problems
+
+
+def _roctx_problems(library: str | None, tool: str | None, backend: _Backend) -> list[str]:
+    """Left to itself, the backend loads only what the tool hears."""
+    if library and tool and not backend.error and (needed := library_needed_instead(library, tool)):
+        return [
+            f"{tool} cannot hear {library}: it listens to {needed}. Unset RANGE_ROCTX_LIBRARY, or name that"
+        ]
+    return []
 
 
 def _notes(selected: tuple[str, ...], backends: dict[str, _Backend], attached: dict[str, str]) -> list[str]:
