@@ -231,6 +231,7 @@ def test_the_program_starts_before_numpy_is_loaded(run_python, command):
     """)
 
 
+@pytest.mark.filterwarnings("ignore:.*out.json")
 def test_a_killed_hang_keeps_its_parents_and_its_time(run_python, tmp_path):
     program = """
         import os, pathlib, time
@@ -246,6 +247,7 @@ def test_a_killed_hang_keeps_its_parents_and_its_time(run_python, tmp_path):
     assert hung.cpu_ns > 100_000_000
 
 
+@pytest.mark.filterwarnings("ignore:.*out.json")
 def test_a_recording_that_lost_its_header_still_reads(tmp_path):
     path = tmp_path / "out.json"
     event = ',\n{{"ph":"B","pid":1,"tid":1,"ts":{},"name":"{}","cat":"range"}}'
