@@ -30,6 +30,11 @@ _SYMBOLS = {
 }
 _ALL_THREADS = 0
 
+_OFF = ("", "0", "false", "no", "off", "f", "n")
+_STARTS_PAUSED = os.environ.get("ROCPROF_SELECTED_REGIONS", "").strip().lower() not in _OFF
+# By library. Like the tool's own state, this outlasts a backend, and a forked child inherits it.
+_is_paused: dict[str, bool] = {}
+
 
 class RocmAnnotator(ActivityAnnotator):
     """Hands the library's functions to the core, which calls them from C."""
@@ -77,12 +82,17 @@ class RocmAnnotator(ActivityAnnotator):
         self._roctx.roctxMarkA(name)
 
     def pause(self) -> None:
-        if _is_sdk(self._roctx):
-            self._roctx.roctxProfilerPause(_ALL_THREADS)
+        self._set_paused(True)
 
     def resume(self) -> None:
-        if _is_sdk(self._roctx):
-            self._roctx.roctxProfilerResume(_ALL_THREADS)
+        self._set_paused(False)
+
+    def _set_paused(self, wanted: bool) -> None:
+        """rocprofv3 aborts the program if it is paused twice."""
+        library = self.libraries[0]
+        if _is_sdk(self._roctx) and _is_paused.get(library, _STARTS_PAUSED) != wanted:
+            _is_paused[library] = wanted
+            (self._roctx.roctxProfilerPause if wanted else self._roctx.roctxProfilerResume)(_ALL_THREADS)
 
 
 def library_candidates() -> list[str]:

@@ -12,7 +12,7 @@ _HOMES = {
     "_annotator": ("_runtime.annotator",),
     "_proxy": ("_runtime.proxy",),
     "_service": ("_runtime.service", "_runtime.callbacks"),
-    "_steps": ("_runtime.stepping",),
+    "_steps": ("_runtime.stepping", "_runtime.loops"),
     "_wrapper": ("_runtime.wrapper",),
     "torch._backward": ("torch.backward._scope",),
     "torch._compile_backend": ("torch.compile._backend",),

@@ -174,8 +174,20 @@ void spin_unlock(void);
 int api_add_to_module(PyObject *module); /* fails with an exception */
 PyObject *api_set_compile_probe(PyObject *module, PyObject *probe);
 
+/* interruption.c: exceptions from the program's signal handlers. */
+extern _Atomic(PyObject *) postponed;
+PyObject *take_error(void);                  /* clears the exception that is set, and returns it or NULL */
+void interruption_postpone(PyObject *error); /* Python raises it once the core has returned */
+PyObject *interruption_at_enter(Scope *scope, ScopeMethod leave); /* the scope, or leaves it and raises */
+int interruption_add_to_module(PyObject *module);                 /* fails with an exception */
+
 /* service.c: calls up to rangesvc._runtime.callbacks. */
-extern PyObject *service, *find_task_spans;
+#define service current_service()
+extern PyObject *find_task_spans;
+PyObject *current_service(void); /* borrowed: this interpreter's module */
+PyObject *service_connect(PyObject *module, PyObject *args);
+PyObject *service_disconnect(PyObject *module, PyObject *unused);
+PyObject *service_is_owner(PyObject *module, PyObject *unused);
 void contain_error(PyObject *culprit); /* clears the exception that is set */
 void report_misuse(Thread *thread, const char *kind, Scope *scope);
 

@@ -78,16 +78,6 @@ static PyObject *after_fork(PyObject *module, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-static PyObject *connect_service(PyObject *module, PyObject *args) {
-    PyObject *new_service, *finder;
-    if (!PyArg_ParseTuple(args, "OO", &new_service, &finder)) {
-        return NULL;
-    }
-    service = Py_NewRef(new_service);
-    find_task_spans = Py_NewRef(finder);
-    Py_RETURN_NONE;
-}
-
 static PyObject *call_with_handle(PyObject *function, PyObject *const *args, Py_ssize_t count) {
     if (count != 2 || !PyTuple_Check(args[1])) {
         return PyErr_Format(PyExc_TypeError, "a handle must be a tuple");
@@ -116,7 +106,9 @@ static PyMethodDef functions[] = {
     {"open_scopes", watch_open_scopes, METH_NOARGS, NULL},
     {"unwind", unwind, METH_NOARGS, NULL},
     {"after_fork", after_fork, METH_NOARGS, NULL},
-    {"connect", connect_service, METH_VARARGS, NULL},
+    {"connect", service_connect, METH_VARARGS, NULL},
+    {"disconnect", service_disconnect, METH_NOARGS, NULL},
+    {"is_owner", service_is_owner, METH_NOARGS, NULL},
     {"install", route_install, METH_VARARGS, NULL},
     {"set_collecting", route_set_collecting, METH_O, NULL},
     {NULL},
@@ -127,7 +119,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "rangesvc._core", .m_siz
 PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition);
     if (!module || PyType_Ready(&LabelType) < 0 || context_init() < 0 || scope_add_to_module(module) < 0 ||
-        PyModule_AddType(module, &SpanType) < 0 ||
+        PyModule_AddType(module, &SpanType) < 0 || interruption_add_to_module(module) < 0 ||
         api_add_to_module(module) < 0 || recorder_add_to_module(module) < 0) {
         Py_XDECREF(module);
         return NULL;

@@ -129,7 +129,15 @@ static PyObject *enter_with(Scope *scope, int flags) {
     return Py_NewRef(scope);
 }
 
-HOT static PyObject *scope_enter(Scope *scope) { return enter_with(scope, ENTER_PLAIN); }
+static PyObject *scope_exit(Scope *scope);
+
+HOT static PyObject *scope_enter(Scope *scope) {
+    PyObject *entered = enter_with(scope, ENTER_PLAIN);
+    if (RELAXED(postponed)) {
+        Py_SETREF(entered, interruption_at_enter(scope, scope_exit));
+    }
+    return entered;
+}
 
 HOT static PyObject *scope_exit(Scope *scope) {
     Thread *thread = thread_get();

@@ -1,46 +1,70 @@
-/* The slow paths are in Python. These calls keep their failures out of the user's program. */
+/* The slow paths are in Python. These calls keep their failures out of the user's program.
+ *
+ * The core is one for the process, but each interpreter that imports rangesvc has its own Python side. One of
+ * them, the owner, chooses the backends: the main interpreter, or until it connects, the first that came. */
 #include "core.h"
 
-PyObject *service, *find_task_spans;
+#define SERVICE_KEY "rangesvc.service"
+#define NOBODY -1
 
-static int raise_again(void *error) {
-    Thread *thread = thread_get();
-    if (thread && thread->busy && Py_AddPendingCall(raise_again, error) == 0) {
-        return 0; /* it would cut another backend's call short */
-    }
-    PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-    Py_DECREF(error);
-    return -1;
+PyObject *find_task_spans;
+static PyObject *owners_service; /* never released */
+static _Atomic int64_t owner = NOBODY;
+
+static bool is_owner(void) { return PyInterpreterState_GetID(PyInterpreterState_Get()) == RELAXED(owner); }
+
+PyObject *current_service(void) {
+    PyObject *own = is_owner() ? NULL : PyInterpreterState_GetDict(PyInterpreterState_Get());
+    own = own ? PyDict_GetItemString(own, SERVICE_KEY) : NULL;
+    return own ? own : owners_service;
 }
 
-static PyObject *take_error(void) {
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    PyErr_NormalizeException(&type, &error, &traceback);
-    if (traceback) {
-        PyException_SetTraceback(error, traceback);
+static void change_owner(int64_t id) {
+    if (atomic_exchange(&owner, id) != NOBODY) {
+        route_after_fork(); /* as after a fork, the backends in use are another's */
+        Py_DECREF(route_set_collecting(NULL, Py_True));
     }
-    Py_XDECREF(type);
-    Py_XDECREF(traceback);
-    return error;
 }
+
+PyObject *service_connect(PyObject *module, PyObject *args) {
+    PyObject *callbacks, *finder;
+    PyInterpreterState *interpreter = PyInterpreterState_Get();
+    PyObject *own = PyInterpreterState_GetDict(interpreter);
+    if (!own) {
+        return PyErr_NoMemory();
+    }
+    if (!PyArg_ParseTuple(args, "OO", &callbacks, &finder) || PyDict_SetItemString(own, SERVICE_KEY, callbacks) < 0) {
+        return NULL;
+    }
+    if (RELAXED(owner) == NOBODY || interpreter == PyInterpreterState_Main()) {
+        change_owner(PyInterpreterState_GetID(interpreter));
+        owners_service = Py_NewRef(callbacks);
+        find_task_spans = Py_NewRef(finder);
+    }
+    Py_RETURN_NONE;
+}
+
+PyObject *service_disconnect(PyObject *module, PyObject *unused) {
+    if (is_owner() && PyInterpreterState_Get() != PyInterpreterState_Main()) {
+        change_owner(NOBODY);
+    }
+    Py_RETURN_NONE;
+}
+
+PyObject *service_is_owner(PyObject *module, PyObject *unused) { return PyBool_FromLong(is_owner()); }
 
 COLD void contain_error(PyObject *culprit) {
-    if (!PyErr_Occurred()) {
-        return;
-    }
-    PyObject *error = take_error();
-    PyObject *verdict = service ? PyObject_CallMethod(service, "absorb", "OO", culprit, error) : NULL;
-    if (!verdict && service && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
-        Py_SETREF(error, take_error());
-        verdict = Py_NewRef(Py_False);
-    }
-    PyErr_Clear();
-    /* A signal handler's exception belongs to the program: raise it once the books are straight. */
-    if (verdict != Py_False || Py_AddPendingCall(raise_again, error) < 0) {
+    /* A handler can interrupt `absorb` too. Then its exception is the one to judge. */
+    for (int tries = 0; tries < 4 && PyErr_Occurred(); tries++) {
+        PyObject *error = take_error();
+        PyObject *programs = service ? PyObject_CallMethod(service, "absorb", "OO", culprit, error) : NULL;
+        if (programs && PyExceptionInstance_Check(programs)) {
+            interruption_postpone(programs);
+        }
+        Py_XDECREF(programs);
         Py_DECREF(error);
     }
-    Py_XDECREF(verdict);
+    PyErr_Clear();
 }
 
 void report_misuse(Thread *thread, const char *kind, Scope *scope) {

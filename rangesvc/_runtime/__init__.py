@@ -8,6 +8,7 @@ from rangesvc._runtime import callbacks, hooks
 from rangesvc._runtime.activity import activity_of, clean_text, name_of
 from rangesvc._runtime.annotator import Activity, ActivityAnnotator
 from rangesvc._runtime.losses import count_lost, loss_reporters
+from rangesvc._runtime.loops import steps
 from rangesvc._runtime.registry import create_backend, detected_tools, load_backend, register_backend, resolve
 from rangesvc._runtime.route import Collector
 from rangesvc._runtime.service import (
@@ -22,7 +23,7 @@ from rangesvc._runtime.service import (
     takes_part,
 )
 from rangesvc._runtime.settings import VARIABLES, Settings, from_environment
-from rangesvc._runtime.stepping import Step, progress, step, steps
+from rangesvc._runtime.stepping import Step, progress, step
 from rangesvc._runtime.tasks import running_task_spans
 
 __all__ = [

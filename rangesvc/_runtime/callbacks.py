@@ -9,6 +9,7 @@ from _thread import get_native_id
 from rangesvc import _core
 from rangesvc._runtime import hooks
 from rangesvc._runtime.activity import clean_text, name_of
+from rangesvc._runtime.holding import SignalsHeld
 from rangesvc._runtime.route import Essential, report_failure
 from rangesvc._runtime.service import activate as activate
 from rangesvc._runtime.service import count_misuse, is_disabled
@@ -21,16 +22,18 @@ if TYPE_CHECKING:
 
     from rangesvc._runtime.annotator import ActivityAnnotator
 
+_decorator: list[Any] = []  # its module, once it has been needed
 
-def absorb(culprit: ActivityAnnotator | None, error: BaseException) -> bool:
-    """Warn of an error inside a range's call. Return False if it is the program's own, from a signal."""
-    if find_interruption(error) is not None and _on_main_thread():
-        return False
+
+def absorb(culprit: ActivityAnnotator | None, error: BaseException) -> BaseException | None:
+    """Warn of an error inside a range's call, or return the program's own, for the core to raise."""
+    if (interruption := find_interruption(error)) is not None and _on_main_thread():
+        return interruption
     if culprit is None:
         warn_once("internal", f"a range was lost to {type(error).__name__}: {clean_text(error)}")
     else:
         report_failure(culprit, error)
-    return True
+    return None
 
 
 def _on_main_thread() -> bool:
@@ -59,9 +62,11 @@ def backward_scope(scope: _core.Scope, backward: object) -> object:
 def decorate(scope: _core.Scope, target: object) -> object:
     if is_disabled():
         return target
-    from rangesvc._runtime import decorator as _decorator
-
-    return _decorator.decorate(scope, target)
+    if not _decorator:
+        with SignalsHeld():
+            from rangesvc._runtime import decorator
+        _decorator.append(decorator)
+    return _decorator[0].decorate(scope, target)
 
 
 def freeze_args(args: Any) -> tuple[object, ...] | None:

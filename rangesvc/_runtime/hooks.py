@@ -20,3 +20,9 @@ on_proxy_class: list[Callable[[type], None]] = []
 
 #: Asked in turn what `annotate(..., backward=True)` should return. None leaves it to the next.
 backward_scopes: list[Callable[[Scope], object | None]] = []
+
+#: Modules for which `iter(steps(loader))` always begins an epoch, however far the last one got.
+epoch_starters: set[str] = set()
+
+#: Modules that call `iter(steps(loader))` only to see whether they can, and would not for the bare loader.
+iterability_checkers: set[str] = set()

@@ -9,6 +9,7 @@ from _thread import RLock
 from rangesvc import _core
 from rangesvc._runtime import hooks, registry
 from rangesvc._runtime.losses import lost_counts
+from rangesvc._runtime.holding import SignalsHeld
 from rangesvc._runtime.route import Route, is_listening, tell
 from rangesvc._runtime.settings import disabled_by_environment, from_environment
 from rangesvc._runtime.window import StepWindow
@@ -57,7 +58,7 @@ def _read_settings(overridden: Iterable[str] = ()) -> Settings:
 
 def _choose(settings: Settings, strict: bool) -> list[_Chosen]:
     chosen: list[_Chosen] = []
-    for wanted in registry.resolve(settings):
+    for wanted in registry.resolve(settings) if _core.is_owner() else ():
         arguments = registry.arguments_for(wanted, settings)
         try:
             kept = [entry for entry in _chosen if (entry.wanted, entry.arguments) == (wanted, arguments)]
@@ -73,6 +74,9 @@ def _choose(settings: Settings, strict: bool) -> list[_Chosen]:
 
 def _install(settings: Settings, chosen: list[_Chosen]) -> None:
     global _current, _chosen, _active
+    if not _core.is_owner():  # another interpreter chooses the backends
+        _current, _active = settings, True
+        return
     backends = [entry.backend for entry in chosen]
     route = Route(backends + ([] if settings.disable else _extras), settings, _retire)
     _routes.append(route)
@@ -92,7 +96,7 @@ def offer_backend(name: str, offered: bool) -> None:
 
     Raises ValueError if there is no room for another backend.
     """
-    with _lock:
+    with SignalsHeld(), _lock:
         registry.set_offered(name, offered)
         settings = _current
         if _active and settings and "auto" in settings.backend and name not in settings.backend:
@@ -163,7 +167,7 @@ def configure(
     Ranges that are open end on the backends where they began.
     """
     given = {name: value for name, value in locals().items() if value is not _UNSET}
-    with _lock:
+    with SignalsHeld(), _lock:
         before = _read_settings(given)
         settings = before.changed(given)
         settings.disable |= before.disable
@@ -189,7 +193,7 @@ def status() -> dict[str, Any]:
 
 def add_extra(backend: ActivityAnnotator) -> None:
     """Use `backend` beside whatever is configured, now or later."""
-    with _lock:
+    with SignalsHeld(), _lock:
         activate()
         _extras.append(backend)
         try:
@@ -205,7 +209,7 @@ def keep_extra(backend: ActivityAnnotator) -> None:
 
 
 def remove_extra(backend: ActivityAnnotator) -> None:
-    with _lock:
+    with SignalsHeld(), _lock:
         activate()
         _extras.remove(backend)
         _install(_read_settings(), _chosen)
@@ -214,7 +218,7 @@ def remove_extra(backend: ActivityAnnotator) -> None:
 def activate() -> None:
     if _active:
         return
-    with _lock:
+    with SignalsHeld(), _lock:
         if not _active:
             settings = _read_settings()
             try:
@@ -236,7 +240,7 @@ def _after_fork() -> None:
 
 def _at_exit() -> None:
     """Leave the vendors balanced. A recorder stays, to the interpreter's last moment."""
-    if not _active:
+    if not _active or not _core.is_owner():
         return
     _core.unwind()
     with _lock:
@@ -250,4 +254,5 @@ def _at_exit() -> None:
 
 rank_listeners.append(_follow_rank)
 os.register_at_fork(after_in_child=_after_fork)
+atexit.register(_core.disconnect)  # these run last to first
 atexit.register(_at_exit)

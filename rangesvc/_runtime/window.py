@@ -5,6 +5,7 @@ from __future__ import annotations
 from _thread import RLock
 
 from rangesvc import _core
+from rangesvc._runtime.holding import SignalsHeld
 from rangesvc._runtime.route import tell
 
 TYPE_CHECKING = False
@@ -65,7 +66,8 @@ class StepWindow:
         start, stop = self._bounds or (0, None)
         is_open = start <= position and (stop is None or position < stop)
         if is_open != self.is_open:
-            self.is_open = is_open
-            _core.set_collecting(is_open)
-            for backend in self._told:
-                tell(backend, "resume" if is_open else "pause")
+            with SignalsHeld():
+                self.is_open = is_open
+                _core.set_collecting(is_open)
+                for backend in self._told:
+                    tell(backend, "resume" if is_open else "pause")

@@ -22,6 +22,9 @@ def attach() -> None:
     _runtime.hooks.backward_scopes.append(_backward_scope)
     _runtime.hooks.on_proxy_class.append(_hide_from_compiler)
     _runtime.hooks.on_settings.append(lambda settings: _want_graph_hooks(settings.graphs))
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        _runtime.hooks.epoch_starters.add(f"{package}.utilities.combined_loader")
+        _runtime.hooks.iterability_checkers.add(f"{package}.trainer.connectors.data_connector")
     when_imported(compat.COMPILER, _install_compiler_rules)
     if not _runtime.is_disabled():
         when_imported("torch.autograd.profiler", _install_profiler_hooks)

@@ -56,6 +56,32 @@ class TestSdkLibrary(VendorContract):
         assert window_calls(tool) == ["pause", "resume", "work 1", "pause"]
         assert {call.id for call in tool.calls("pause", "resume")} == {0}
 
+    @pytest.mark.parametrize(
+        ("selected", "window", "expected"),
+        [
+            ("1", "1:2", ["resume", "work 1", "pause"]),
+            ("1", "0:1", ["resume", "work 0", "pause"]),
+            ("0", "0:1", ["work 0", "pause"]),
+        ],
+    )
+    def test_the_tool_is_told_only_of_changes(self, run_python, tool, selected, window, expected):
+        self.run(run_python, tool, THREE_STEPS, RANGE_STEPS=window, ROCPROF_SELECTED_REGIONS=selected)
+        assert window_calls(tool) == expected
+
+    def test_neither_a_fork_nor_a_new_backend_repeats_a_pause_or_a_resumption(self, run_python, tool):
+        program = """
+            import os, rangesvc
+            for _ in rangesvc.steps(range(3)):
+                if not (child := os.fork()):
+                    rangesvc.mark("worker")
+                    os._exit(0)
+                assert os.waitpid(child, 0)[1] == 0
+                rangesvc.configure(backend="noop")
+                rangesvc.configure(backend="rocm")
+        """
+        self.run(run_python, tool, program, RANGE_STEPS="1:2")
+        assert [call.call for call in tool.calls("pause", "resume")] == ["pause", "resume", "pause"]
+
     def test_the_preloaded_library_wins_over_installed_ones(self, run_python, tool, sdk, rocm_path):
         assert self.run(run_python, tool, LIBRARY_IN_USE, ROCM_PATH=rocm_path).stdout == f"{sdk}\n"
 

@@ -47,5 +47,5 @@ def test_the_loader_is_not_asked_when_its_iterator_declines_to_give_a_length():
         def __iter__(self):
             return Stream()
 
-    assert list(rangesvc.steps(StreamLoader())) == []
+    assert list(iter(rangesvc.steps(StreamLoader()))) == []
     assert not asked

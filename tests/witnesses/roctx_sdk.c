@@ -2,6 +2,7 @@
 #include "witness.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 
 static atomic_ullong last_id;
 static _Thread_local int depth;
@@ -35,14 +36,30 @@ void roctxRangeStop(uint64_t id)
     witness("end", NULL, NULL, id, NULL);
 }
 
+/* As in rocprofv3 7.0: --selected-regions starts it paused, a child inherits the state, and a repeat is fatal. */
+static atomic_int is_paused;
+
+__attribute__((constructor)) static void start(void)
+{
+    const char *selected = getenv("ROCPROF_SELECTED_REGIONS");
+    is_paused = selected && *selected && *selected != '0';
+}
+
+static int set_paused(int wanted, uint64_t thread)
+{
+    witness(wanted ? "pause" : "resume", NULL, NULL, thread, NULL);
+    if (atomic_exchange(&is_paused, wanted) == wanted) {
+        abort();
+    }
+    return 0;
+}
+
 int roctxProfilerPause(uint64_t thread)
 {
-    witness("pause", NULL, NULL, thread, NULL);
-    return 0;
+    return set_paused(1, thread);
 }
 
 int roctxProfilerResume(uint64_t thread)
 {
-    witness("resume", NULL, NULL, thread, NULL);
-    return 0;
+    return set_paused(0, thread);
 }

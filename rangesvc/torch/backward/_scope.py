@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from functools import cache, update_wrapper
+from operator import methodcaller
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -25,7 +26,7 @@ def _forward_log() -> Any:
     """The module that logs forward ranges, or None if this torch allows no backward ranges."""
     from rangesvc.torch.backward import _forward_log, _pass
 
-    for method in (BackwardScope.__init__, BackwardScope.__enter__, BackwardScope.__exit__):
+    for method in (BackwardScope.__init__, BackwardScope.__enter__, BackwardScope._end_forward):
         uncompiled(method)
     return _forward_log if _pass.install() else None
 
@@ -33,24 +34,30 @@ def _forward_log() -> Any:
 class BackwardScope:
     """A range, and a second one in each backward pass for the autograd nodes made inside it."""
 
-    __slots__ = ("_backward", "_forward")
+    __slots__ = ("_backward", "_forward", "_leave")
 
     def __init__(self, scope: _core.Scope) -> None:
         self._forward = scope
+        self._leave = scope.__exit__
         self._backward: list[_core.Scope] = []  # filled once a tool listens; the first entry counts
 
     def __enter__(self) -> BackwardScope:
-        self._forward.__enter__()
-        if _core.is_heard() and sys.modules.get("torch") is not None and (log := _forward_log()):
-            if not self._backward:
-                self._backward.append(backward_of(self._forward))
-            log.begin_forward(self._backward[0])
+        try:
+            self._forward.__enter__()
+            if _core.is_heard() and sys.modules.get("torch") is not None and (log := _forward_log()):
+                if not self._backward:
+                    self._backward.append(backward_of(self._forward))
+                log.begin_forward(self._backward[0])
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
-    def __exit__(self, *exc_info: object) -> None:
-        self._forward.__exit__(None, None, None)
+    def _end_forward(self) -> None:
         if self._backward:
             _forward_log().end_forward(self._backward[0])
+
+    __exit__ = _core.in_turn(methodcaller("_leave"), _end_forward)
 
     # Other tasks make nodes while this one waits, so these give the forward range alone.
     def __aenter__(self) -> Any:

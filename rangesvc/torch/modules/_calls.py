@@ -54,9 +54,14 @@ def _call_in_range(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         output = _plain_call(self, *args, **kwargs)
         return output
     finally:
-        leave(scope)
-        if backward:
-            end_forward(backward, output)
+        try:
+            leave(scope)
+            if backward:
+                end_forward(backward, output)
+        except BaseException:  # a signal's handler raised, and later nodes must not stay this module's
+            if backward:
+                end_forward(backward)
+            raise
 
 
 @uncompiled
