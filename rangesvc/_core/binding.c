@@ -4,10 +4,15 @@
 
 #include <stddef.h>
 
+/* In these versions a signal's handler can raise where `with` has called __enter__ but will not call __exit__.
+ * The bound __exit__ is then dropped unused while the exception unwinds, and ends the range itself. */
+#define WITH_HAS_GAPS (PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x030E0000)
+
 typedef struct Binding {
     PyObject_HEAD
     vectorcallfunc call;
     ScopeMethod method;
+    bool is_unused_exit;
     union {
         Scope *scope;
         struct Binding *next_spare;
@@ -18,6 +23,9 @@ static PyTypeObject BoundType;
 static Binding *spares;
 
 static PyObject *call_bound(PyObject *bound, PyObject *const *args, size_t count, PyObject *keywords) {
+    if (WITH_HAS_GAPS && ((Binding *)bound)->is_unused_exit) {
+        ((Binding *)bound)->is_unused_exit = false;
+    }
     return ((Binding *)bound)->method(((Binding *)bound)->scope);
 }
 
@@ -40,12 +48,18 @@ static PyObject *bind(PyObject *unbound, PyObject *scope, PyObject *type) {
         return NULL;
     }
     bound->call = call_bound;
+    bound->is_unused_exit = WITH_HAS_GAPS && ((Binding *)unbound)->is_unused_exit;
     bound->method = ((Binding *)unbound)->method;
     bound->scope = (Scope *)Py_NewRef(scope);
     return (PyObject *)bound;
 }
 
 static void bound_dealloc(Binding *bound) {
+    if (WITH_HAS_GAPS && bound->is_unused_exit && PyErr_Occurred()) {
+        PyObject *unwinding = take_error();
+        Py_XDECREF(bound->method(bound->scope));
+        restore_error(unwinding);
+    }
     Py_DECREF(bound->scope);
     if (REUSE_OBJECTS) {
         bound->next_spare = spares;
@@ -70,7 +84,7 @@ static PyTypeObject UnboundType = {
     .tp_vectorcall_offset = offsetof(Binding, call),
     .tp_call = PyVectorcall_Call,
     .tp_descr_get = bind,
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | (WITH_HAS_GAPS ? 0 : Py_TPFLAGS_METHOD_DESCRIPTOR),
 };
 
 int binding_add(const char *name, ScopeMethod method) {
@@ -80,6 +94,7 @@ int binding_add(const char *name, ScopeMethod method) {
         return -1;
     }
     unbound->call = call_unbound;
+    unbound->is_unused_exit = strcmp(name, "__exit__") == 0;
     unbound->method = method;
     int result = PyDict_SetItemString(ScopeType.tp_dict, name, (PyObject *)unbound);
     Py_DECREF(unbound);

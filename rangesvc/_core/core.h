@@ -177,6 +177,7 @@ PyObject *api_set_compile_probe(PyObject *module, PyObject *probe);
 /* interruption.c: exceptions from the program's signal handlers. */
 extern _Atomic(PyObject *) postponed;
 PyObject *take_error(void);                  /* clears the exception that is set, and returns it or NULL */
+PyObject *restore_error(PyObject *error);    /* steals it, sets it, and returns NULL */
 void interruption_postpone(PyObject *error); /* Python raises it once the core has returned */
 PyObject *interruption_at_enter(Scope *scope, ScopeMethod leave); /* the scope, or leaves it and raises */
 int interruption_add_to_module(PyObject *module);                 /* fails with an exception */

@@ -16,8 +16,7 @@ PyObject *take_error(void) {
     return error;
 }
 
-/* Steals `error`, and returns NULL. */
-static PyObject *restore_error(PyObject *error) {
+PyObject *restore_error(PyObject *error) {
     PyErr_Restore(Py_NewRef(Py_TYPE(error)), error, PyException_GetTraceback(error));
     return NULL;
 }

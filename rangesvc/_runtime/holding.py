@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+import sys
 from _thread import allocate_lock, get_ident, start_new_thread
 
 from rangesvc import _core
-from rangesvc._util import raise_if_interruption
+from rangesvc._util import raise_if_interruption, warn_inside
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class SignalsHeld:
 
     def __init__(self) -> None:
         self._handlers: dict[int, Callable[[int, FrameType | None], object]] = {}
-        self._waiting: list[tuple[int, FrameType | None]] = []
+        self._waiting: list[int] = []
         self._is_holding = False
         self._running = allocate_lock()
 
@@ -54,8 +55,8 @@ class SignalsHeld:
     def __call__(self, number: int, frame: FrameType | None) -> None:
         if not self._is_holding:
             self._handlers[number](number, frame)
-        elif not any(number == waiting for waiting, _ in self._waiting):
-            self._waiting.append((number, frame))
+        elif number not in self._waiting:
+            self._waiting.append(number)
             try:
                 start_new_thread(self._give_up_if_stalled, (get_ident(),))
             except RuntimeError as error:  # no thread can start, so nothing could end a stall
@@ -68,7 +69,7 @@ class SignalsHeld:
             if _signal.getsignal(number) is self:
                 _core.swap_handler(_signal.signal, number, handler)
 
-    def _take(self) -> tuple[int, FrameType | None] | None:
+    def _take(self) -> int | None:
         try:
             return self._waiting.pop(0)
         except IndexError:
@@ -77,7 +78,7 @@ class SignalsHeld:
     def _deliver(self) -> None:
         if taken := self._take():
             try:
-                self._handlers[taken[0]](*taken)
+                self(taken, sys._getframe())
             finally:
                 self._deliver()
 
@@ -87,4 +88,7 @@ class SignalsHeld:
             return
         self._is_holding = False
         while taken := self._take():
-            _signal.pthread_kill(main_thread, taken[0])  # which also wakes a call that is blocked
+            _signal.pthread_kill(main_thread, taken)  # which also wakes a call that is blocked
+
+
+warn_inside(SignalsHeld)  # `warnings` ignores whatever is raised while it looks up and prints a line

@@ -12,7 +12,7 @@ from rangesvc._util.ranks import (
     rank_may_come,
 )
 from rangesvc._util.signals import find_interruption, raise_if_interruption
-from rangesvc._util.warnings import warn_once
+from rangesvc._util.warnings import warn_inside, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ __all__ = [
     "rank_may_come",
     "run_name",
     "unpacked",
+    "warn_inside",
     "warn_once",
     "when_imported",
     "with_suffix",

@@ -37,7 +37,8 @@ def _came_through_handler(error: BaseException) -> bool:
     frames = []
     entry = error.__traceback__
     while entry is not None:
-        if not str(entry.tb_frame.f_globals.get("__name__")).startswith("rangesvc."):
+        is_ours = str(entry.tb_frame.f_globals.get("__name__")).startswith("rangesvc.")
+        if not is_ours or entry.tb_frame.f_code.co_name == "__call__":  # which stands in for a held handler
             frames.append(entry.tb_frame)
         entry = entry.tb_next
     if not frames:
