@@ -7,8 +7,8 @@ to `hooks`. Everything here runs in the user's process, and imports only what Py
 from rangesvc._runtime import callbacks, hooks
 from rangesvc._runtime.activity import activity_of, clean_text, name_of
 from rangesvc._runtime.annotator import Activity, ActivityAnnotator
-from rangesvc._runtime.losses import count_lost, loss_reporters
 from rangesvc._runtime.loops import steps
+from rangesvc._runtime.losses import count_lost, loss_reporters
 from rangesvc._runtime.registry import create_backend, detected_tools, load_backend, register_backend, resolve
 from rangesvc._runtime.route import Collector
 from rangesvc._runtime.service import (

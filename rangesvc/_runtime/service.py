@@ -8,8 +8,8 @@ from _thread import RLock
 
 from rangesvc import _core
 from rangesvc._runtime import hooks, registry
-from rangesvc._runtime.losses import lost_counts
 from rangesvc._runtime.holding import SignalsHeld
+from rangesvc._runtime.losses import lost_counts
 from rangesvc._runtime.route import Route, is_listening, tell
 from rangesvc._runtime.settings import disabled_by_environment, from_environment
 from rangesvc._runtime.window import StepWindow

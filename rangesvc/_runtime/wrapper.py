@@ -47,6 +47,7 @@ _COROUTINE_SOURCE = """
 """
 
 # Values pass through `box`, so that no variable keeps a batch alive while the generator is suspended.
+# The outer `try` also covers the start of the inner `except`, where Python 3.10 can run a signal's handler.
 # GeneratorExit is thrown in like any exception: the body decides what closing means.
 _GENERATOR_SOURCE = """
     def wrapper({parameters}):
@@ -55,11 +56,12 @@ _GENERATOR_SOURCE = """
         $advance, $box, $inner = $body.send, [None], None
         while True:
             try:
-                $resume($scope, $inner)
-                $box.append($advance($box.pop()))
-            except $StopIteration as $stop:
-                $leave($scope)
-                return $stop.value
+                try:
+                    $resume($scope, $inner)
+                    $box.append($advance($box.pop()))
+                except $StopIteration as $stop:
+                    $leave($scope)
+                    return $stop.value
             except $BaseException:
                 $leave($scope)
                 raise
@@ -78,11 +80,12 @@ _ASYNC_GENERATOR_SOURCE = """
         $box, $inner = [$first_step($body)], None
         while True:
             try:
-                $resume($scope, $inner, True)
-                $box.append(await $box.pop())
-            except $StopAsyncIteration:
-                $leave($scope)
-                return
+                try:
+                    $resume($scope, $inner, True)
+                    $box.append(await $box.pop())
+                except $StopAsyncIteration:
+                    $leave($scope)
+                    return
             except $BaseException:
                 $leave($scope)
                 raise
