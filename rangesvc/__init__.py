@@ -21,6 +21,7 @@ except ImportError as error:
         "installed copy: run from another folder, or build it here with `pip install -e .`"
     ) from error
 import rangesvc.backends as _backends
+from rangesvc import _nvtx
 from rangesvc import torch as torch
 from rangesvc._moved import MovedModules as _MovedModules
 from rangesvc._runtime import Activity, ActivityAnnotator, configure, progress, status, step, steps
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from rangesvc import graphs as graphs
     from rangesvc import testing as testing
     from rangesvc import trace as trace
+    from rangesvc._nvtx import Counter as Counter
+    from rangesvc._nvtx import Domain, enabled, get_domain
     from rangesvc.trace import annotate_trace
 else:  # a type checker that saw this would accept any name
 
@@ -40,6 +43,9 @@ else:  # a type checker that saw this would accept any name
             return import_module(f"{__name__}.{name}")
         if name == "annotate_trace":
             return import_module(f"{__name__}.trace").annotate_trace
+        if name in _nvtx.NAMES:
+            found = globals()[name] = getattr(_nvtx, name)
+            return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
@@ -48,11 +54,14 @@ __version__ = "0.1.0"
 __all__ = [
     "Activity",
     "ActivityAnnotator",
+    "Domain",
     "annotate",
     "annotate_trace",
     "configure",
     "counter",
+    "enabled",
     "end_range",
+    "get_domain",
     "mark",
     "pop_range",
     "progress",

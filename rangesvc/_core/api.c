@@ -107,6 +107,10 @@ static bool is_in_compiled_function(void) {
     return inside;
 }
 
+static PyObject *in_compiled_function(PyObject *module, PyObject *unused) {
+    return PyBool_FromLong(is_in_compiled_function());
+}
+
 #define SILENT_HANDLE Py_Ellipsis
 #define IF_COMPILED_RETURN(result)   \
     if (is_in_compiled_function()) { \
@@ -129,7 +133,8 @@ static PyObject *annotation_of(PyObject **given) {
     return given[BACKWARD] && given[BACKWARD] != Py_False ? with_backward(given) : (PyObject *)scope_new(given);
 }
 
-HOT FUNCTION(annotate) {
+HOT static PyObject *annotate(PyObject *type, PyObject *const *args, size_t flagged_count, PyObject *keywords) {
+    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
     PARSE(annotating)
     if (count != 1 || !is_decorated(args[0])) {
         return annotation_of(given);
@@ -220,10 +225,10 @@ FUNCTION(start) {
     Scope *scope = describe(given, &thread);
     PyObject *key = scope ? key_of(given) : NULL;
     if (key) {
-        end_doubled(thread, inflight_swap(key, NULL));
+        end_doubled(thread, inflight_swap(key, NULL, false));
         /* Only a range that has fully begun enters the table, where a racing start may have put its own. */
         Span *span = span_begin(thread, scope, false, true);
-        end_doubled(thread, inflight_swap(key, span));
+        end_doubled(thread, inflight_swap(key, span, false));
         Py_XDECREF(span);
     }
     Py_XDECREF(key);
@@ -236,7 +241,7 @@ FUNCTION(stop) {
     IF_COMPILED_RETURN(Py_None)
     Thread *thread = thread_get();
     PyObject *key = thread ? key_of(given) : NULL;
-    Span *span = key ? inflight_swap(key, NULL) : NULL;
+    Span *span = key ? inflight_swap(key, NULL, true) : NULL;
     if (span) {
         span_end(thread, span, ENDED);
     } else {
@@ -265,8 +270,6 @@ static PyObject *counter(PyObject *module, PyObject *args, PyObject *keywords) {
     {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL | METH_KEYWORDS, #name "(" signature ")\n--\n\n" summary}
 
 static PyMethodDef functions[] = {
-    ENTRY(annotate, "message=None, " DETAILS ", backward=False",
-          "A range, as a decorator or for `with` and `async with`."),
     ENTRY(mark, "message=None, " DETAILS, "Note an instant."),
     ENTRY(push_range, "message=None, " DETAILS, "Begin a nested range, for pop_range to end."),
     ENTRY(pop_range, "domain=None", "End the innermost range that push_range began in this domain."),
@@ -276,6 +279,7 @@ static PyMethodDef functions[] = {
     ENTRY(stop, "message, key=None, domain=None", "End the range that start began, from any thread."),
     {"counter", (PyCFunction)(void (*)(void))counter, METH_VARARGS | METH_KEYWORDS,
      "counter(name, value)\n--\n\nAdd a sample to a counter track."},
+    {"in_compiled_function", in_compiled_function, METH_NOARGS, NULL},
     {NULL},
 };
 
@@ -285,5 +289,6 @@ int api_add_to_module(PyObject *module) {
             return -1;
         }
     }
+    AnnotateType.tp_vectorcall = annotate; /* subclasses do not inherit this */
     return PyModule_AddFunctions(module, functions);
 }

@@ -42,6 +42,10 @@ extern PyTypeObject ScopeType;
 int scope_add_to_module(PyObject *module); /* fails with an exception */
 Scope *scope_new(PyObject *const fields[SCOPE_FIELDS]); /* NULL fields are None; fails with an exception */
 
+/* annotate.c: the base of Scope and of users' subclasses. */
+extern PyTypeObject AnnotateType;
+int annotate_add_to_module(PyObject *module); /* fails with an exception */
+
 /* binding.c: adds a method that ignores its arguments to Scope. Fails with an exception. */
 typedef PyObject *(*ScopeMethod)(Scope *scope);
 int binding_add(const char *name, ScopeMethod method);
@@ -163,7 +167,7 @@ PyObject *watch_set(PyObject *module, PyObject *callback);
 PyObject *watch_open_scopes(PyObject *module, PyObject *unused);
 
 /* inflight.c: open ranges by key. */
-Span *inflight_swap(PyObject *key, Span *replacement); /* returns the old one's reference, or NULL */
+Span *inflight_swap(PyObject *key, Span *replacement, bool stopping); /* the old one's reference, or NULL */
 void inflight_after_fork(void);
 
 /* spinlock.c: one lock for short pointer updates. Never call Python while holding it. */

@@ -66,13 +66,26 @@ static Span **find_and_lock(PyObject *key, Py_hash_t hash) {
     return link;
 }
 
-Span *inflight_swap(PyObject *key, Span *replacement) {
+/* Keys that have no hash are in a table of their own, in Python. */
+COLD static Span *swap_unhashable(PyObject *key, Span *replacement, bool stopping) {
+    PyObject *old = PyObject_CallMethod(service, "swap_unhashable", "OOO", key,
+                                        replacement ? (PyObject *)replacement : Py_None, stopping ? Py_True : Py_False);
+    if (old && Py_IS_TYPE(old, &SpanType)) {
+        return (Span *)old;
+    }
+    Py_XDECREF(old);
+    contain_error(Py_None);
+    return NULL;
+}
+
+Span *inflight_swap(PyObject *key, Span *replacement, bool stopping) {
     Py_hash_t hash = PyObject_Hash(key);
-    if (hash == -1) { /* unhashable keys share a chain */
+    if (hash == -1) {
         if (PyErr_ExceptionMatches(PyExc_TypeError)) {
             PyErr_Clear();
         }
         contain_error(Py_None);
+        return swap_unhashable(key, replacement, stopping);
     }
     if (replacement) {
         Py_INCREF(replacement);

@@ -217,12 +217,15 @@ PyTypeObject ScopeType = {
     .tp_repr = (reprfunc)scope_repr,
     .tp_methods = scope_methods,
     .tp_getset = scope_getters,
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_base = &AnnotateType,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
 };
 
 int scope_add_to_module(PyObject *module) {
-    bool failed = PyType_Ready(&ReadyType) || PyModule_AddType(module, &ScopeType) ||
+    bool failed = annotate_add_to_module(module) || PyType_Ready(&ReadyType) ||
+                  PyModule_AddType(module, &ScopeType) ||
                   binding_add("__enter__", scope_enter) || binding_add("__exit__", scope_exit) ||
                   binding_add("__aenter__", scope_aenter) || binding_add("__aexit__", scope_aexit);
+    ScopeType.tp_dictoffset = 0; /* it has its fields where the base has a __dict__ */
     return failed ? -1 : 0;
 }

@@ -5,7 +5,7 @@ to `hooks`. Everything here runs in the user's process, and imports only what Py
 """
 
 from rangesvc._runtime import callbacks, hooks
-from rangesvc._runtime.activity import activity_of, clean_text, name_of
+from rangesvc._runtime.activity import NamedCategory, activity_of, clean_text, name_of
 from rangesvc._runtime.annotator import Activity, ActivityAnnotator
 from rangesvc._runtime.loops import steps
 from rangesvc._runtime.losses import count_lost, loss_reporters
@@ -31,6 +31,7 @@ __all__ = [
     "Activity",
     "ActivityAnnotator",
     "Collector",
+    "NamedCategory",
     "Settings",
     "Step",
     "activity_of",

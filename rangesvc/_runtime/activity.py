@@ -42,6 +42,18 @@ _COLORS = {
 }
 
 
+class NamedCategory(int):
+    """What `Domain.get_category_id` returns. Backends get the name, and number it themselves."""
+
+    name: str
+
+    @classmethod
+    def of(cls, name: str, number: int) -> NamedCategory:
+        category = cls(number)
+        category.name = name
+        return category
+
+
 def clean_text(value: object) -> str:
     """Valid UTF-8 with no NUL, cut to `MAX_TEXT_BYTES`."""
     if type(value) is str:
@@ -124,6 +136,8 @@ def _plain(value: Any, budget: list[int], depth: int) -> Any:
 
 def activity_of(scope: Scope) -> Activity:
     domain, color, category, args = scope.domain, scope.color, scope.category, scope.args
+    if type(category) is NamedCategory:
+        category = category.name
     return Activity(
         name_of(scope),
         None if domain is None else clean_text(domain),

@@ -69,6 +69,12 @@ def decorate(scope: _core.Scope, target: object) -> object:
     return _decorator[0].decorate(scope, target)
 
 
+def swap_unhashable(key: object, span: _core.Span | None, stopping: bool) -> _core.Span | None:
+    from rangesvc._runtime.unhashable import swap
+
+    return swap(key, span, stopping)
+
+
 def freeze_args(args: Any) -> tuple[object, ...] | None:
     try:
         return tuple(part for key, value in dict(args).items() for part in (key, value))

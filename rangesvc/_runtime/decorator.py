@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial, partialmethod, update_wrapper
+from functools import cached_property, partial, partialmethod
 from types import FunctionType, MethodType
 
+from rangesvc._runtime.frameworks import FUNCTION_HOLDERS
 from rangesvc._runtime.wrapper import make_wrapper
 from rangesvc._util import warn_once
 
@@ -19,7 +20,7 @@ def decorate(scope: Scope, target: Any) -> Any:
     """Return what to use in place of `target`, so that its body runs in the scope's range."""
     kind = type(target)  # not isinstance(): a proxy claims the class of what it stands for
     if kind is FunctionType:
-        return _decorate_function(scope, target)
+        return make_wrapper(_named(scope, target), target)
     if kind is MethodType:
         return MethodType(decorate(scope, target.__func__), target.__self__)
     if issubclass(kind, (classmethod, staticmethod)):
@@ -27,9 +28,9 @@ def decorate(scope: Scope, target: Any) -> Any:
     if issubclass(kind, property) and target.fget is not None:
         return _with_attributes_of(target, target.getter(decorate(scope, target.fget)))
     if issubclass(kind, (cached_property, partialmethod)):
-        duplicate = object.__new__(kind)
-        vars(duplicate).update(vars(target), func=decorate(scope, target.func))
-        return duplicate
+        return _with_decorated(scope, target, "func")
+    if attribute := FUNCTION_HOLDERS.get((kind.__module__, kind.__name__)):
+        return _with_decorated(scope, target, attribute)
     if isinstance(target, type):
         return _refuse(target, "a class. Decorate its methods")
     if not callable(target):
@@ -40,12 +41,10 @@ def decorate(scope: Scope, target: Any) -> Any:
     return make_proxy(_named(scope, target), target)
 
 
-def _decorate_function(scope: Scope, function: FunctionType) -> FunctionType:
-    wrapper = make_wrapper(_named(scope, function), function)
-    update_wrapper(wrapper, function)
-    if getattr(function, "__annotate__", None) is None:  # Python 3.14 copies only lazy annotations
-        wrapper.__annotations__ = function.__annotations__
-    return wrapper
+def _with_decorated(scope: Scope, holder: Any, attribute: str) -> Any:
+    duplicate = object.__new__(type(holder))
+    vars(duplicate).update(vars(holder), **{attribute: decorate(scope, getattr(holder, attribute))})
+    return duplicate
 
 
 def _with_attributes_of(original: Any, replacement: Any) -> Any:

@@ -6,11 +6,11 @@ A function in its place would lose the object's attributes, bind as a method and
 from __future__ import annotations
 
 import sys
-from functools import lru_cache, partial, reduce
+from functools import lru_cache, partial, partialmethod, reduce
 from types import FunctionType, MethodType
 
 from rangesvc._runtime import hooks
-from rangesvc._runtime.wrapper import make_wrapper
+from rangesvc._runtime.wrapper import make_wrapper, suspends
 from rangesvc._util import raise_if_interruption
 
 TYPE_CHECKING = False
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rangesvc._core import Scope
 
 _OWN_ATTRIBUTES = frozenset(
-    ("_range_scope", "_range_target", "_range_call", "__call__", "__get__", "__reduce_ex__", "__deepcopy__")
+    ("_range_scope", "_range_target", "_range_call", "__get__", "__reduce_ex__", "__deepcopy__")
 )
 
 # Python looks for these on the type, so `__getattribute__` never sees them.
@@ -44,6 +44,8 @@ class _Proxy:
 
     def __getattribute__(self, name: str) -> Any:
         """Forward even `__class__`, so that `isinstance` and `inspect` answer as they did."""
+        if name == "__call__":  # frameworks ask it for its signature, and whether it is a coroutine function
+            name = "_range_call"
         if name in _OWN_ATTRIBUTES:
             return object.__getattribute__(self, name)
         target = object.__getattribute__(self, "_range_target")
@@ -97,6 +99,20 @@ def _bind(proxy: _Proxy, instance: object, owner: type | None = None) -> Any:
     return make_proxy(proxy._range_scope, bound) if callable(bound) else bound
 
 
+class _SuspendingCall:
+    """A `__call__` for which `type(proxy).__call__` is a coroutine or generator function too."""
+
+    def __init__(self, original: object) -> None:
+        self._original = original
+
+    def __get__(self, proxy: _Proxy | None, owner: type | None = None) -> object:
+        return self._original if proxy is None else proxy._range_call
+
+
+def _call_of(kind: type) -> Any:
+    return next((vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base)), None)
+
+
 def _forwarder(name: str) -> Callable[..., Any]:
     return lambda proxy, *args: getattr(proxy._range_target, name)(*args)
 
@@ -105,9 +121,11 @@ def _forwarder(name: str) -> Callable[..., Any]:
 def _proxy_class(kind: type) -> type[_Proxy]:
     """A class with just the protocols that `kind` has."""
     defined = {name for base in kind.__mro__ for name in vars(base)}
-    methods = {name: _forwarder(name) for name in _PROTOCOLS if name in defined}
+    methods: dict[str, Any] = {name: _forwarder(name) for name in _PROTOCOLS if name in defined}
     if "__get__" in defined:
         methods["__get__"] = _bind
+    if suspends(call := _call_of(kind)):
+        methods["__call__"] = _SuspendingCall(call)
     proxy_class = type(kind.__name__, (_Proxy,), {"__slots__": (), **methods})
     for listener in hooks.on_proxy_class:
         listener(proxy_class)
@@ -119,11 +137,13 @@ def _annotated_call(scope: Scope, target: Any) -> Callable[..., Any]:
     kind = type(target)
     if kind is MethodType:
         return MethodType(_annotated_call(scope, target.__func__), target.__self__)
-    call = next(vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base))
+    call = _call_of(kind)
     if issubclass(kind, _Proxy):
         return _annotated_call(scope, target._range_call)
     if type(call) is FunctionType:
         return MethodType(make_wrapper(scope, call), target)
+    if isinstance(call, (staticmethod, classmethod, partialmethod)):
+        return _annotated_call(scope, target.__call__)
     if issubclass(kind, partial):
         return partial(_annotated_call(scope, target.func), *target.args, **target.keywords)
     return make_wrapper(scope, target)

@@ -7,7 +7,7 @@ generator or a coroutine function still fails at the call.
 from __future__ import annotations
 
 import sys
-from functools import lru_cache
+from functools import lru_cache, update_wrapper
 from keyword import iskeyword
 from types import CellType, CodeType, FunctionType
 
@@ -18,9 +18,12 @@ if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, Awaitable, Callable
     from typing import Any
 
+WRAPPER_FILE = "<rangesvc.annotate>"
+
 # From `inspect`, which is slow to import.
 _VARARGS, _VARKEYWORDS = 0x4, 0x8
 _GENERATOR, _COROUTINE, _ITERABLE_COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200
+_SUSPENDS = _GENERATOR | _COROUTINE | _ASYNC_GENERATOR
 
 # In the templates, `$` becomes a prefix that no parameter has.
 #
@@ -174,17 +177,28 @@ def _compile(kind: int, parameters: tuple[str, ...]) -> tuple[CodeType, str]:
     )
     source = f"def factory({enclosed}):{wrapper}    return wrapper".replace("$", prefix)
     namespace: dict[str, Any] = {}
-    exec(compile(source, "<rangesvc.annotate>", "exec", dont_inherit=True), namespace)
+    exec(compile(source, WRAPPER_FILE, "exec", dont_inherit=True), namespace)
     return namespace["factory"]().__code__, prefix
+
+
+def _flags(target: object) -> int:
+    if hasattr(type(target), "__numba__"):  # its generators have no `send`
+        return 0
+    code = getattr(target, "__code__", None)  # Cython's functions have one too
+    return code.co_flags if type(code) is CodeType else 0
+
+
+def suspends(function: object) -> bool:
+    """Whether a call gives a generator or a coroutine."""
+    return bool(_flags(function) & _SUSPENDS)
 
 
 def make_wrapper(scope: _core.Scope, target: Callable[..., Any]) -> FunctionType:
     """Return a function that runs `target` in the scope's range."""
     function = target if type(target) is FunctionType else None
-    original = getattr(target, "__code__", None)  # Cython's functions have one too
-    flags = original.co_flags if type(original) is CodeType else 0
+    flags = _flags(target)
     parameters = _parameters(function.__code__) if function else None
-    kind = flags & (_GENERATOR | _COROUTINE | _ASYNC_GENERATOR)
+    kind = flags & _SUSPENDS
     shared, prefix = _compile(kind, ("*args", "**kwargs") if parameters is None else parameters)
 
     # A code object of its own: torch.compile counts recompilations by code object.
@@ -199,6 +213,8 @@ def make_wrapper(scope: _core.Scope, target: Callable[..., Any]) -> FunctionType
         return FunctionType(code, globals(), closure=closure)
     # The original's globals, where frameworks look up annotations that are strings.
     wrapper = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
-    wrapper.__qualname__ = function.__qualname__
+    update_wrapper(wrapper, function)
     wrapper.__kwdefaults__ = function.__kwdefaults__
+    if getattr(function, "__annotate__", None) is None:  # Python 3.14 copies only lazy annotations
+        wrapper.__annotations__ = function.__annotations__
     return wrapper

@@ -91,6 +91,7 @@ FEATURES = {
     "compiler rules": Feature(
         "an annotation inside torch.compile breaks the graph",
         never_compile="torch._dynamo.trace_rules:add",
+        substitute="torch._dynamo.decorators:substitute_in_graph",
         type_guard="torch._dynamo.guards:GuardBuilder.TYPE_MATCH",
         AttrSource="torch._dynamo.source:AttrSource",
         constant_variable="torch._dynamo.variables:ConstantVariable.create",

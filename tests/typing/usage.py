@@ -31,6 +31,25 @@ class Printer(ActivityAnnotator):
     def mark(self, activity: Activity, /) -> None: ...
 
 
+class Layer(annotate):
+    def __init__(self, number: int) -> None:
+        super().__init__(f"layer {number}", color="red")
+        self.number = number
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        super().__exit__(kind, error, traceback)
+
+
+def in_place_of_nvtx(anything: object) -> None:
+    with Layer(1) as layer:
+        assert_type(layer.number, int)
+    assert_type(Layer(2)(scale)(1.0), float)
+    if isinstance(anything, annotate) and rangesvc.enabled():
+        assert_type(anything, annotate)
+    domain = rangesvc.get_domain("io")
+    domain.end_range(domain.start_range(domain.get_event_attributes("read"), payload=1))
+
+
 def ranges() -> None:
     assert_type(scale(1.0), float)
     assert_type(count(1), Iterator[int])

@@ -56,18 +56,25 @@ def see_through(proxy_class: type) -> None:
         _teach(proxy_class, build)
 
 
+def _fold_enabled(module: Any) -> None:
+    """A program can branch on `enabled()`, so compiled code gets its true answer, as a constant."""
+    torch.compiler.substitute_in_graph(module.enabled, can_constant_fold_through=True)(lambda: True)
+
+
 def install_rules() -> None:
     if not compat.has("compiler rules"):
         return
     from rangesvc.torch.compile._variables import ScopeVariable, StepVariable
 
     for original, stand_in in STAND_INS.items():
-        torch.compiler.substitute_in_graph(original, skip_signature_check=True)(stand_in)
+        is_class = isinstance(original, type)
+        compat.substitute(original, skip_signature_check=True, is_embedded_type=is_class)(stand_in)
     _silence(_core.Scope, ScopeVariable)
     _silence(SilentScope, ScopeVariable)
     _silence(_runtime.Step, StepVariable)
     _silence(SilentStep, StepVariable)
     when_imported("rangesvc.torch.backward", lambda module: _silence(module.BackwardScope, ScopeVariable))
+    when_imported("rangesvc._nvtx.domain", _fold_enabled)
     for name in _NEVER_COMPILED:
         compat.never_compile(f"rangesvc.{name}")
     _core.set_compile_probe(compat.frame_callback)

@@ -8,21 +8,24 @@ from typing import Any
 from rangesvc import _core, _runtime
 
 
-class SilentScope:
+class SilentScope(_core.annotate):
     """What `annotate` gives in compiled code. It runs as Python round a graph break."""
 
-    def __enter__(self) -> object:
+    def __init__(self) -> None:
+        pass
+
+    def __enter__(self) -> Any:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
         pass
 
-    def __call__(self, func: object) -> object:
+    def __call__(self, func: Any) -> Any:
         return func
 
 
 class SilentStep(SilentScope):
-    def __enter__(self) -> int:
+    def __enter__(self) -> Any:
         return 0
 
 
@@ -54,6 +57,7 @@ def _nothing(*args: Any, **kwargs: Any) -> None:
 
 STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
     _core.annotate: _annotate,
+    _core.in_compiled_function: lambda: True,
     _core.start_range: _start_range,
     _runtime.step: _step,
     _runtime.steps: _each_item,

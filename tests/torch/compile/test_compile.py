@@ -103,6 +103,44 @@ def annotated(pause):
         rangesvc.pop_range()
         return x
 
+    outside_domain = rangesvc.get_domain("outside")
+    attributes, samples = outside_domain.get_event_attributes("a"), outside_domain.get_counter("n", int)
+
+    def domain_calls(x):
+        domain = rangesvc.get_domain("inside")
+        own = domain.get_event_attributes(domain.get_registered_string("b"), category="c")
+        domain.set_event_attributes(own, payload=1, category=domain.get_category_id("d"))
+        outside_domain.push_range(attributes, payload=2)
+        range_id = domain.start_range(own)
+        x = x.sin()
+        pause()
+        domain.mark(message="e")
+        samples.sample(1)
+        domain.get_counter("f", float).sample(domain.get_timestamp())
+        domain.end_range(range_id)
+        outside_domain.pop_range()
+        return x.cos() if rangesvc.enabled() else x
+
+    class Layer(annotate):
+        def __init__(self, number):
+            super().__init__(f"layer {number}")
+            self.number = number
+
+        def __enter__(self):
+            return super().__enter__()
+
+    outside_layer = Layer(0)
+
+    def subclass(x):
+        with outside_layer, Layer(1) as layer:
+            x = x.sin() if layer.number == 1 else x
+        pause()
+        return Layer(2)(lambda x: x.cos())(x)
+
+    def asks_isinstance(x):
+        scopes = (outside, outside_layer, annotate("a"))
+        return body(x) if all(isinstance(scope, annotate) for scope in scopes) else x
+
     def step(x):
         with rangesvc.step():
             x = x.sin()
@@ -126,6 +164,9 @@ def annotated(pause):
         "made outside": made_outside,
         "made earlier": made_earlier,
         "calls": calls,
+        "domain calls": domain_calls,
+        "subclass": subclass,
+        "isinstance": asks_isinstance,
         "step": step,
         "applied inside": applied_inside,
         "decorated": decorated,
@@ -139,6 +180,7 @@ def annotated(pause):
 
 PROGRAMS = ["block", "made outside", "made earlier", "calls", "step", "applied inside", "decorated"]
 PROGRAMS += ["calls decorated", "backward", "method", "proxy", "calls proxy"]
+PROGRAMS += ["domain calls", "subclass", "isinstance"]
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
