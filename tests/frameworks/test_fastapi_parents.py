@@ -37,7 +37,8 @@ def test_everything_is_below_the_middlewares_range(run_python, tmp_path):
             await asyncio.sleep(0.01)
 
         async def main():
-            async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test") as client:
+            transport = httpx.ASGITransport(app)
+            async with httpx.AsyncClient(transport=transport, base_url="http://test") as client:
                 await asyncio.gather(*(client.get(path) for path in ["/async", "/sync", "/session"] * 10))
 
         asyncio.run(main())

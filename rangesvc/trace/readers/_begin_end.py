@@ -37,7 +37,7 @@ class Pairs:
         self._is_recording = is_recording
         keys = self._keys = Numbering()
         self._processes = Memo(lambda pid: keys[track_of(pid, 0)])  # `self` here would make a cycle
-        self._events = Columns(**_PASSED_ON, discarded=0, unfinished=0)
+        self._events = Columns("", **_PASSED_ON, discarded=0, unfinished=0)
 
     def add(self, events: Sequence[Event], **columns: Column) -> None:
         time = nanoseconds([event.ts for event in events])
