@@ -12,9 +12,14 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import wraps
 from itertools import starmap
+from operator import methodcaller
 from types import ModuleType
 from typing import Any, Protocol
+
+from rangesvc import _core
+from rangesvc.causal.runtime._stand_ins import StandInFunction, StandInType, stands_in_for
 
 
 class Runtime(Protocol):
@@ -28,13 +33,15 @@ class Runtime(Protocol):
 _runtime: Runtime
 
 
-class Lock:
+class _WatchedLock(metaclass=StandInType):
     """A signal's exception is likely to come in a pause, and must leave a lock as it would a native one."""
 
-    _allocate: Any = staticmethod(_thread.allocate_lock)
+    __slots__ = ("__weakref__", "_lock", "_release", "_releaser_delay")
+    _allocate: Any
 
     def __init__(self) -> None:
         self._lock = self._allocate()
+        self._release = self._lock.release
         self._releaser_delay = 0.0
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
@@ -54,13 +61,11 @@ class Lock:
                 self._lock.release()
             raise
 
-    def release(self, *exc_info: object) -> None:
-        try:
-            self._releaser_delay = _runtime.pay()
-        finally:
-            self._lock.release()
+    def _pay_before_release(self) -> None:
+        self._releaser_delay = _runtime.pay()
 
-    __enter__, __exit__ = acquire, release
+    __enter__ = acquire
+    release = __exit__ = _core.in_turn(_pay_before_release, methodcaller("_release"))
 
     # `Condition.wait` calls these two, and must hold the lock if either raises.
 
@@ -79,15 +84,32 @@ class Lock:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_lock"), name)
 
+    def __repr__(self) -> str:
+        return repr(self._lock)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._lock.__reduce_ex__(protocol)  # raises the native error
+
+
+@stands_in_for(_thread.LockType)
+class Lock(_WatchedLock):
+    __slots__ = ()
+    _allocate = staticmethod(_thread.allocate_lock)
+    __class__ = _thread.LockType  # type: ignore[assignment]
+
 
 # These two build on the C versions: signal handlers and finalisers would deadlock in the Python ones.
 
 
-class RLock(Lock):
+@stands_in_for(_thread.RLock)
+class RLock(_WatchedLock):
+    __slots__ = ()
     _allocate = _thread.RLock
+    __class__ = _thread.RLock  # type: ignore[assignment]
 
 
-class SimpleQueue(queue.SimpleQueue[Any]):
+@stands_in_for(queue.SimpleQueue)
+class SimpleQueue(queue.SimpleQueue[Any], metaclass=StandInType):
     _putter_delay = 0.0
 
     def put(self, item: object, block: bool = True, timeout: float | None = None) -> None:
@@ -114,24 +136,13 @@ class SimpleQueue(queue.SimpleQueue[Any]):
         return items[0]
 
 
-class _Sleep:
-    """Not a function, because a class that holds `time.sleep` must not bind it."""
-
-    def __init__(self) -> None:
-        self._sleep = time.sleep
-
-    def __call__(self, seconds: float, /) -> None:
-        is_plain = isinstance(seconds, (int, float)) and 0 < seconds < threading.TIMEOUT_MAX
-        _runtime.checkpoint(sleep_ns=int(seconds * 1e9) if is_plain else 0)
-        self._sleep(seconds)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return getattr, (_TimeModule(), "sleep")
+_native_sleep = time.sleep
 
 
-class _TimeModule:
-    def __reduce__(self) -> tuple[object, ...]:
-        return __import__, ("time",)
+def _sleep(seconds: float, /) -> None:
+    is_plain = isinstance(seconds, (int, float)) and 0 < seconds < threading.TIMEOUT_MAX
+    _runtime.checkpoint(sleep_ns=int(seconds * 1e9) if is_plain else 0)
+    _native_sleep(seconds)
 
 
 def install(runtime: Runtime) -> None:
@@ -146,6 +157,7 @@ def install(runtime: Runtime) -> None:
         finally:
             thread._rangesvc_delay = runtime.checkpoint()
 
+    @wraps(join_thread)
     def join(thread: Any, timeout: float | None = None) -> None:
         def joined() -> float | None:
             join_thread(thread, timeout)
@@ -155,9 +167,11 @@ def install(runtime: Runtime) -> None:
 
     thread_class._bootstrap_inner, thread_class.join = run, join
     vars(threading).update(_allocate_lock=Lock, _CRLock=RLock)
-    _replace("Lock", threading.Lock, Lock)
+    is_class = isinstance(threading.Lock, type)  # since Python 3.13
+    _replace("Lock", threading.Lock, Lock if is_class else StandInFunction(threading.Lock, Lock))
+    _replace("LockType", _thread.LockType, Lock)
     _replace("SimpleQueue", queue.SimpleQueue, SimpleQueue)
-    _replace("sleep", time.sleep, _Sleep())
+    _replace("sleep", time.sleep, StandInFunction(time.sleep, _sleep))
 
 
 def _replace(name: str, old: object, new: object) -> None:

@@ -43,8 +43,28 @@ def _step() -> object:
     return _STEP
 
 
-def _each_item(iterable: Iterable[object]) -> Iterator[object]:
-    return iter(iterable)
+class SilentSteps:
+    """What `steps` gives in compiled code."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+        self._begun: Iterator[object] | None = None
+
+    def __iter__(self) -> Iterator[object]:
+        begun, self._begun = self._begun, None
+        return iter(self._source) if begun is None else begun
+
+    def __next__(self) -> object:
+        if self._begun is None:
+            self._begun = iter(self._source)
+        return next(self._begun)
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+
+def _each_item(iterable: Iterable[object]) -> object:
+    return SilentSteps(iterable) if hasattr(iterable, "__len__") else iter(iterable)
 
 
 def _start_range(*args: Any, **kwargs: Any) -> object:

@@ -1,6 +1,7 @@
 """Locks and queues, when a signal's handler runs in a pause."""
 
 import queue
+import sys
 import threading
 from itertools import count
 
@@ -77,3 +78,36 @@ def test_a_handler_can_put_on_a_simple_queue_in_any_pause(in_pause, number):
         except queue.Empty:
             continue
     assert sorted(got) == ["handler's", "program's"]
+
+
+QUESTIONS = """
+    import _thread, copy, inspect, pickle, queue, sys, threading, time
+    native = threading.Lock(), threading.RLock(), queue.SimpleQueue()
+    if {replaced}:
+        from rangesvc.causal.runtime import _blocking
+        _blocking.install(None)
+    for old, new in zip(native, (threading.Lock(), threading.RLock(), queue.SimpleQueue())):
+        print(type(new), type(new) == type(old), isinstance(new, type(old)), isinstance(old, type(new)))
+    print(type(threading.Lock()) is _thread.LockType, isinstance(threading.RLock(), _thread.LockType))
+    for function in time.sleep, threading.Lock:
+        print(function, function.__name__, function.__module__, inspect.isbuiltin(function))
+    print(pickle.loads(pickle.dumps(time.sleep)) is copy.deepcopy(time.sleep) is time.sleep)
+    print(pickle.loads(pickle.dumps(queue.SimpleQueue)) is queue.SimpleQueue, threading.Thread.join.__doc__)
+"""
+
+
+def test_the_replacements_describe_themselves_as_the_originals_do(run_python):
+    answers = [run_python(QUESTIONS.format(replaced=replaced)).stdout for replaced in (True, False)]
+    assert answers[0] == answers[1]
+
+
+def test_a_lock_is_released_though_a_handler_raises_before_our_code_can_catch_it(in_pause):
+    in_pause(0, lambda: None)
+    lock = _blocking.Lock()
+
+    def interrupt_on_entry(frame, event, argument):
+        raise KeyboardInterrupt  # Python then removes this function
+
+    with pytest.raises(KeyboardInterrupt), lock:
+        sys.settrace(interrupt_on_entry)
+    assert not lock.locked()
