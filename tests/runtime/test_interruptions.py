@@ -8,7 +8,7 @@ from tests import witnesses
 
 # A round goes on until its one signal has been handled, so a busy machine changes only where that happens.
 AT_RANDOM_MOMENTS = """
-    import itertools, random, signal, rangesvc
+    import gc, itertools, random, signal, rangesvc
     from rangesvc import _core, annotate
     from rangesvc.graphs import UNLABELLED, Replay
 
@@ -56,9 +56,11 @@ AT_RANDOM_MOMENTS = """
 
     chance, numbers, loader = random.Random(11), itertools.count(), rangesvc.steps([1, 2])
     signal.signal(signal.SIGALRM, on_alarm)
+    gc.disable()  # or an earlier round's generators would be finalised in the middle of this one
     for round in range(3000):
         kind = chance.choice([KeyboardInterrupt, TimeoutError, ValueError, RuntimeError])
         raised, suspended = [], []
+        gc.collect(0)
         try:
             signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-6, 5e-4))
             while not raised:
