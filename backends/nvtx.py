@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from rangesvc import _core
-from rangesvc._runtime import Activity, ActivityAnnotator
+from rangesvc._runtime import NUMBER_PLACEHOLDER, Activity, ActivityAnnotator
 from rangesvc._util import raise_if_interruption, warn_once
 
 from ._name_table import NameTable
@@ -26,6 +26,13 @@ _categories = NameTable("NVTX categories", 4096)
 _counters = NameTable("NVTX counters", 4096)
 
 
+class _Message:
+    """All that `EventAttributes` reads of a `RegisteredString`, whose constructor is slow."""
+
+    __slots__ = ("handle",)
+    handle: Any
+
+
 class NvtxAnnotator(ActivityAnnotator):
     """Prepares `(EventAttributes, DomainHandle)`, which are the arguments of the package's own functions."""
 
@@ -38,7 +45,7 @@ class NvtxAnnotator(ActivityAnnotator):
         self._get_domain = nvtx.get_domain
         self._default_domain = nvtx.get_domain(None)  # 0.2.13 would cache a second domain for no argument
         # The public route would cache every name for ever.
-        self._register = lru_cache(_RECENT_NAMES)(lib.RegisteredString)
+        self._register = lru_cache(_RECENT_NAMES)(lib.StringHandle)
         self._attributes_take_domain = hasattr(lib, "NvtxWarning")  # both came with 0.2.14
         self._window: tuple[int, Any, Any] | None = None
 
@@ -63,20 +70,27 @@ class NvtxAnnotator(ActivityAnnotator):
         return os.path.basename(injected)
 
     def prepare(self, activity: Activity) -> tuple[Any, Any] | None:
+        template = self._template(activity)
+        if template is None:
+            return None
+        register, _, make_attributes, color, category, domain = template
+        message = _Message()
+        message.handle = register(domain, activity.name)
+        return make_attributes(message, color, category), domain
+
+    def _template(self, activity: Activity) -> tuple[Any, ...] | None:
         domain = self._default_domain
         if activity.domain:
             domain = _domains.get(activity.domain, self._get_domain) or domain
         if domain is self._lib.dummy_domain:
             return None
-        message = self._register(domain.handle, activity.name)
         category = None if activity.category is None else _category_id(domain, activity.category)
+        make_attributes = self._lib.EventAttributes
         if self._attributes_take_domain:
-            attributes = self._lib.EventAttributes(domain, message, activity.color, category)
-        else:
-            attributes = self._lib.EventAttributes(message, activity.color, category)
-        if activity.payload is not None:
-            _attach_payload(attributes, activity)
-        return attributes, domain.handle
+            make_attributes = partial(make_attributes, domain)
+        if activity.payload is not None and activity.payload is not NUMBER_PLACEHOLDER:
+            make_attributes = partial(_with_payload, activity, make_attributes)
+        return self._register, _Message, make_attributes, activity.color, category, domain.handle
 
     def start(self, attributes: Any, domain: Any = None, /) -> Any:
         return self._lib.start_range(attributes, domain)
@@ -139,13 +153,15 @@ def _category_id(domain: Any, category: str | int) -> int | None:
     return None
 
 
-def _attach_payload(attributes: Any, activity: Activity) -> None:
+def _with_payload(activity: Activity, make_attributes: Any, *fields: object) -> Any:
+    attributes = make_attributes(*fields)
     try:
         attributes.payload = _plain_payload(activity.payload)
     except Exception as error:  # the package and NumPy raise many kinds, and none may cost the range
         raise_if_interruption(error)
         attributes.payload = None
         warn_once("nvtx payload", f"the payload of {activity.name!r} is left out: {error}")
+    return attributes
 
 
 def _plain_payload(payload: Any) -> Any:

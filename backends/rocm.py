@@ -72,6 +72,9 @@ class RocmAnnotator(ActivityAnnotator):
     def prepare(self, activity: Activity) -> tuple[bytes]:
         return (activity.name.encode(),)
 
+    def _template(self, activity: Activity) -> tuple[()]:
+        return ()  # ROCTX takes only the name
+
     def start(self, name: bytes, /) -> Any:
         return self._roctx.roctxRangeStartA(name)
 

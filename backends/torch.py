@@ -27,6 +27,7 @@ class TorchAnnotator(ActivityAnnotator):
         if not is_installed("torch"):
             raise ImportError("the torch backend needs PyTorch: pip install 'rangesvc[torch]'")
         vars(self).update(start=profiler.begin)  # saves a Python frame
+        self._note_continued = profiler.note_continued
 
     def prepare(self, activity: Activity) -> tuple[str, dict[str, Any] | None] | None:
         if activity.name.startswith(REPLAY_PREFIX):  # a replay tells the profiler itself, on any backend

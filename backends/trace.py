@@ -8,7 +8,7 @@ import numbers
 from json.encoder import encode_basestring as _quote
 from typing import Any
 
-from rangesvc._runtime import Activity, ActivityAnnotator
+from rangesvc._runtime import NUMBER_PLACEHOLDER, Activity, ActivityAnnotator
 
 from . import _recording
 
@@ -36,6 +36,14 @@ class TraceAnnotator(ActivityAnnotator):
         text = f"{_quote(activity.name)}\0{domain}\0".encode()
         args = _args(activity)
         return (text + _members_that_fit(args) if args else text,)
+
+    def _template(self, activity: Activity) -> tuple[bytes, ...]:
+        """The text after the name, cut wherever the number goes."""
+        (text,) = self.prepare(activity)
+        rest = text[text.index(b"\0") :]
+        if activity.payload is NUMBER_PLACEHOLDER:
+            return tuple(rest.split(b"%d" % NUMBER_PLACEHOLDER))
+        return (rest,)
 
     def start(self, text: bytes, /) -> int:
         return self.recorder.start(text)

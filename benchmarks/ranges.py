@@ -35,6 +35,12 @@ def fresh_names():
     return with_blocks(name='f"batch {next(numbers)}"', rounds=100)
 
 
+def fresh_payloads():
+    statements = {side: f'with {side}("a", payload=next(numbers)): pass' for side in ("peer", "ours")}
+    namespace = {"peer": nvtx.annotate, "ours": rangesvc.annotate, "numbers": itertools.count()}
+    return cost_ns(statements, namespace, baseline="next(numbers)", rounds=100)
+
+
 def in_a_task():
     async def task():
         return with_blocks()
@@ -141,5 +147,6 @@ def _other_cases():
         row("in an asyncio task, no tool", "`nvtx.annotate`", under(no_tool, in_a_task)),
         row("in an asyncio task, do-nothing tool", "`nvtx.annotate`", under(null_tool, in_a_task), 4),
         row("a new name each time, no tool", "`nvtx.annotate`", under(no_tool, fresh_names)),
-        row("a new name each time, do-nothing tool", "`nvtx.annotate`", under(null_tool, fresh_names)),
+        row("a new name each time, do-nothing tool", "`nvtx.annotate`", under(null_tool, fresh_names), 2),
+        row("a new payload each time, that tool", "`nvtx.annotate`", under(null_tool, fresh_payloads), 2),
     ]

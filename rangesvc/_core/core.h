@@ -58,10 +58,24 @@ typedef struct {
     PyObject *domain;   /* borrowed from `prepared` */
     PyObject *prepared; /* for each sink a tuple of arguments or None, then the domain */
     uint8_t sinks;      /* a bit for each sink that takes it */
+    uint8_t traits;
 } Label;
+/* How a label's key differs from its scope. The same numbers as in route.py. */
+enum { ANY_NUMBER = 1, NUMBER_IN_ARGS = 2, HIGHLIGHTED = 4, DROPPED = 8, ANY_NAME = 16 };
 extern PyTypeObject LabelType;
 Label *label_find(Thread *thread, Route *route, Scope *scope); /* a new reference, or NULL */
 void label_cache_free(Thread *thread);
+
+/* template.c: whether a name or a payload can go to the backends as it is. */
+int template_init(void); /* fails with an exception */
+bool template_takes_name(PyObject *name);
+bool template_takes_number(PyObject *number);
+
+/* postponed.c: calls to users' backends. `begun` is NULL, or the handle of the range that the call ends. */
+extern PyTypeObject PostponedType;
+PyObject *call_when_free(PyObject *backend, PyObject *function, PyObject *const *arguments, Py_ssize_t count,
+                       PyObject *begun); /* fails with an exception */
+PyObject *postponed_call(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 /* route.c: the backends in use, and the calls to them. A range ends on the route where it began. */
 typedef union {
@@ -83,7 +97,10 @@ typedef struct {
 } Range;
 typedef enum { ENDED, DISCARDED, EXITING, ELSEWHERE } Ending;
 extern _Atomic unsigned fork_generation;
-PyObject *route_prepare(Route *route, Scope *scope);
+bool route_has_templates(const Route *route);
+int route_judge(Route *route, Scope *scope); /* HIGHLIGHTED, DROPPED or 0; these three fail with an exception */
+PyObject *route_prepare(Route *route, Scope *scope, int traits); /* templates, if ANY_NAME is among `traits` */
+PyObject *route_fill_name(Route *route, PyObject *templates, PyObject *name);
 void range_begin(Thread *thread, Range *range, const Range *parent, bool continued);
 void range_end(Thread *thread, Range *range, Ending ending); /* releases the label, not the scope */
 void range_forget(Range *range);                             /* the same, telling no backend */
@@ -102,7 +119,10 @@ void route_after_fork(void);
 struct Thread {
     Range *stack;
     size_t depth, capacity;
-    bool busy; /* inside a backend: ranges begun now stay silent, or they would recurse */
+    int busy;            /* how many calls to Python the core has under way */
+    int lateness;        /* how many postponed calls led to the one that is running */
+    PyObject *calling;   /* the user's backend that is running, or NULL; borrowed */
+    PyObject *postponed; /* a list of the calls that wait for it, or NULL */
     uint8_t shard;
     struct CacheEntry *cache;
     PyObject *task_spans; /* the running task's list, or NULL */

@@ -1,5 +1,8 @@
 /* Preparing a scope for the backends runs Python, so each thread caches the results, by value: a loop makes
- * a new scope each time round. The cache has a fixed size, so dynamic names cannot leak. */
+ * a new scope each time round. The cache has a fixed size, so dynamic names cannot leak.
+ *
+ * Where the backends have templates, a payload that is a number is no part of the key, and a new name is filled
+ * into a template, which is cached as a label for any name. */
 #include "core.h"
 
 #define CACHE_SETS 2048 /* of two entries */
@@ -35,10 +38,19 @@ static bool mix_value(Py_uhash_t *hash, PyObject *value, int depth) {
     return value == Py_None;
 }
 
-static Py_hash_t scope_hash(Scope *scope) {
-    Py_uhash_t hash = 0;
+/* What stands in a key for one of the scope's fields. */
+static PyObject *key_field(const Scope *scope, int field, int traits) {
+    if ((field == MESSAGE && traits & ANY_NAME) || (field == PAYLOAD && traits & ANY_NUMBER)) {
+        return Py_None;
+    }
+    return field == ARGS && traits & NUMBER_IN_ARGS ? PyTuple_GET_ITEM(scope->fields[ARGS], 0) : scope->fields[field];
+}
+
+static Py_hash_t key_hash(Scope *scope, int traits) {
+    Py_uhash_t hash = traits;
     for (int i = 0; i < SCOPE_FIELDS; i++) {
-        if (scope->fields[i] != Py_None && !mix_value(&hash, scope->fields[i], 0)) {
+        PyObject *field = key_field(scope, i, traits);
+        if (field != Py_None && !mix_value(&hash, field, 0)) {
             return UNCACHEABLE;
         }
     }
@@ -60,22 +72,41 @@ COLD static bool same_value(PyObject *a, PyObject *b) {
     return same;
 }
 
-static bool serves(const struct CacheEntry *entry, Py_hash_t hash, Route *route, Scope *scope) {
-    if (entry->hash != hash || entry->label->route != route || entry->label->scope->always != scope->always) {
+static bool serves(const struct CacheEntry *entry, Py_hash_t hash, Route *route, Scope *scope, int traits) {
+    const Label *label = entry->label;
+    if (entry->hash != hash || label->route != route || label->traits != traits ||
+        label->scope->always != scope->always) {
         return false;
     }
-    PyObject **cached = entry->label->scope->fields;
-    for (int i = 0; cached != scope->fields && i < SCOPE_FIELDS; i++) {
-        if (cached[i] != scope->fields[i] && !same_value(cached[i], scope->fields[i])) {
+    for (int i = 0; label->scope != scope && i < SCOPE_FIELDS; i++) {
+        PyObject *cached = key_field(label->scope, i, traits), *wanted = key_field(scope, i, traits);
+        if (cached != wanted && !same_value(cached, wanted)) {
             return false;
         }
     }
     return true;
 }
 
-COLD static Label *label_new(Thread *thread, Route *route, Scope *scope) {
-    thread->busy = true;
-    PyObject *prepared = route_prepare(route, scope);
+static Label *find(Thread *thread, Route *route, Scope *scope, int traits, Py_hash_t hash);
+
+static PyObject *prepare_by_template(Thread *thread, Route *route, Scope *scope, int traits) {
+    int verdict = route_judge(route, scope);
+    if (verdict < 0) {
+        return NULL;
+    }
+    traits |= verdict | ANY_NAME;
+    Label *template = find(thread, route, scope, traits, key_hash(scope, traits));
+    PyObject *prepared = template ? route_fill_name(route, template->prepared, scope->fields[MESSAGE]) : NULL;
+    Py_XDECREF(template);
+    return prepared;
+}
+
+APART static Label *label_new(Thread *thread, Route *route, Scope *scope, int traits, bool is_cacheable) {
+    thread->busy++;
+    bool by_template = is_cacheable && !(traits & ANY_NAME) && route_has_templates(route) &&
+                       template_takes_name(scope->fields[MESSAGE]);
+    PyObject *prepared = by_template ? prepare_by_template(thread, route, scope, traits)
+                                     : route_prepare(route, scope, traits);
     Label *label = prepared ? PyObject_New(Label, &LabelType) : NULL;
     if (label) {
         Py_ssize_t sink_count = PyTuple_GET_SIZE(prepared) - 1;
@@ -83,6 +114,7 @@ COLD static Label *label_new(Thread *thread, Route *route, Scope *scope) {
         label->scope = (Scope *)Py_NewRef(scope);
         label->prepared = prepared;
         label->domain = PyTuple_GET_ITEM(prepared, sink_count);
+        label->traits = by_template || traits & ANY_NAME ? traits : 0;
         label->sinks = 0;
         for (int i = 0; i < sink_count; i++) {
             label->sinks |= (PyTuple_GET_ITEM(prepared, i) != Py_None) << i;
@@ -91,35 +123,52 @@ COLD static Label *label_new(Thread *thread, Route *route, Scope *scope) {
         contain_error(Py_None);
         Py_XDECREF(prepared);
     }
-    thread->busy = false;
+    thread->busy--;
     return label;
 }
 
-Label *label_find(Thread *thread, Route *route, Scope *scope) {
-    Py_hash_t hash = RELAXED(scope->hash);
-    if (!hash) {
-        SET_RELAXED(scope->hash, hash = scope_hash(scope));
-    }
+static inline Label *find(Thread *thread, Route *route, Scope *scope, int traits, Py_hash_t hash) {
     if (!thread->cache) {
         thread->cache = calloc(2 * CACHE_SETS, sizeof *thread->cache);
     }
     if (hash == UNCACHEABLE || !thread->cache) {
-        return label_new(thread, route, scope);
+        return label_new(thread, route, scope, traits, false);
     }
     struct CacheEntry *set = &thread->cache[2 * ((hash >> 1) % CACHE_SETS)];
     for (int way = 0; way < 2; way++) {
-        if (serves(&set[way], hash, route, scope)) {
+        if (serves(&set[way], hash, route, scope, traits)) {
             return (Label *)Py_NewRef(set[way].label);
         }
     }
-    Label *label = label_new(thread, route, scope);
-    if (label) {
+    Label *label = label_new(thread, route, scope, traits, true);
+    if (label && !thread->calling) { /* or it may hold a postponed `prepare` */
         Label *evicted = set[1].label;
         set[1] = set[0];
         set[0] = (struct CacheEntry){hash, (Label *)Py_NewRef(label)};
         Py_XDECREF(evicted);
     }
     return label;
+}
+
+/* A step's range has its number as the payload and as its only arg. */
+APART static Label *find_numbered(Thread *thread, Route *route, Scope *scope) {
+    PyObject *args = scope->fields[ARGS];
+    bool in_args = args != Py_None && PyTuple_GET_SIZE(args) == 2 && PyTuple_GET_ITEM(args, 1) == scope->fields[PAYLOAD];
+    int traits = in_args ? ANY_NUMBER | NUMBER_IN_ARGS : ANY_NUMBER;
+    return find(thread, route, scope, traits, key_hash(scope, traits));
+}
+
+Label *label_find(Thread *thread, Route *route, Scope *scope) {
+    PyObject *payload = scope->fields[PAYLOAD];
+    if (payload != Py_None && route_has_templates(route) && template_takes_number(payload) &&
+        template_takes_name(scope->fields[MESSAGE])) {
+        return find_numbered(thread, route, scope);
+    }
+    Py_hash_t hash = RELAXED(scope->hash);
+    if (!hash) {
+        SET_RELAXED(scope->hash, hash = key_hash(scope, 0));
+    }
+    return find(thread, route, scope, 0, hash);
 }
 
 void label_cache_free(Thread *thread) {

@@ -14,6 +14,14 @@ HOT static PyObject *enter(PyObject *module, PyObject *scope) {
     Py_RETURN_NONE;
 }
 
+static PyObject *enter_continued(PyObject *module, PyObject *scope) {
+    Thread *thread = thread_for(scope, &ScopeType);
+    if (thread) {
+        nesting_enter(thread, (Scope *)scope, ENTER_CONTINUED);
+    }
+    Py_RETURN_NONE;
+}
+
 static PyObject *leave_as(PyObject *scope, Ending ending) {
     Thread *thread = thread_for(scope, &ScopeType);
     if (thread) {
@@ -94,6 +102,8 @@ static PyObject *end_by_handle(PyObject *module, PyObject *function) {
 static PyMethodDef functions[] = {
     {"end_by_handle", end_by_handle, METH_O, NULL},
     {"enter", enter, METH_O, NULL},
+    {"enter_continued", enter_continued, METH_O, NULL},
+    {"call_when_free", (PyCFunction)(void (*)(void))postponed_call, METH_FASTCALL, NULL},
     {"leave", leave, METH_O, NULL},
     {"discard", discard, METH_O, NULL},
     {"enter_span", enter_span, METH_O, NULL},
@@ -120,6 +130,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition);
     if (!module || PyType_Ready(&LabelType) < 0 || context_init() < 0 || scope_add_to_module(module) < 0 ||
         PyModule_AddType(module, &SpanType) < 0 || interruption_add_to_module(module) < 0 ||
+        PyType_Ready(&PostponedType) < 0 || template_init() < 0 ||
         api_add_to_module(module) < 0 || recorder_add_to_module(module) < 0) {
         Py_XDECREF(module);
         return NULL;

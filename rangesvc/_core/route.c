@@ -11,11 +11,13 @@
 #define COUNT(shard, change) SET_RELAXED((shard).open, RELAXED((shard).open) + (change))
 #endif
 
+#define DEEPEST_REENTRY 6
 #define EACH_SINK(i, mask) for (int i = 0; (mask) >> i; i++) if ((mask) >> i & 1)
 #define ARGUMENTS(label, i) PyTuple_GET_ITEM((label)->prepared, i)
 
 struct Route {
     PyObject *owner, *prepare, *description;
+    PyObject *template, *judge; /* None if a backend has no templates; None if there are no filters */
     int sink_count;
     uint8_t gated, ungated; /* a bit for each sink */
     atomic_bool replaced, drained;
@@ -29,6 +31,7 @@ struct Route {
 
 _Atomic unsigned fork_generation;
 static Route silent;
+static Route *early = &silent; /* serves a thread that is in the middle of activating */
 static _Atomic(Route *) current; /* NULL until the first range, and again after a fork */
 static atomic_bool collecting = true;
 
@@ -43,6 +46,8 @@ COLD static void drain_if_unused(Route *route) {
         contain_error(Py_None);
         Py_CLEAR(route->owner);
         Py_CLEAR(route->prepare);
+        Py_CLEAR(route->template);
+        Py_CLEAR(route->judge);
         Py_CLEAR(route->description);
     }
 }
@@ -55,12 +60,27 @@ static void release(Route *route, uint8_t shard) {
 }
 
 COLD static Route *activate(Thread *thread) {
-    thread->busy = true;
+    thread->busy++;
     Py_XDECREF(PyObject_CallMethod(service, "activate", NULL));
     contain_error(Py_None);
-    thread->busy = false;
+    thread->busy--;
     Route *route = atomic_load(&current);
-    return route ? route : &silent;
+    return route ? route : early;
+}
+
+/* Counts the range as lost if the answer is no. */
+COLD static bool may_reenter(Thread *thread) {
+    bool too_deep = thread->busy >= DEEPEST_REENTRY || thread->lateness >= DEEPEST_REENTRY;
+    if (thread->busy >= 2 * DEEPEST_REENTRY) {
+        return false; /* even asking recurses */
+    }
+    thread->busy++;
+    PyObject *answer = PyObject_CallMethod(service, "may_reenter", "OO", thread->calling ? thread->calling : Py_None,
+                                           too_deep ? Py_True : Py_False);
+    contain_error(Py_None);
+    thread->busy--;
+    Py_XDECREF(answer);
+    return answer == Py_True;
 }
 
 APART static uint8_t open_gates(const Route *route) {
@@ -77,9 +97,6 @@ static uint8_t open_sinks(const Label *label) {
 /* NULL if a range begun now would reach nobody. */
 static Route *listening(Thread *thread, bool always) {
     Route *route = atomic_load_explicit(&current, memory_order_acquire);
-    if (thread->busy) {
-        return NULL;
-    }
     if (!route) {
         route = activate(thread);
     }
@@ -92,6 +109,9 @@ bool route_is_heard(Thread *thread) { return listening(thread, false); }
 /* Like `listening`, but the route's backends stay open until `release`. */
 static Route *hold(Thread *thread, bool always) {
     for (Route *route; (route = listening(thread, always));) {
+        if (thread->busy && (thread->calling || thread->busy >= DEEPEST_REENTRY) && !may_reenter(thread)) {
+            return NULL;
+        }
         COUNT(route->shards[thread->shard % SHARDS], 1);
         if (!atomic_load(&route->replaced)) {
             return route;
@@ -114,7 +134,49 @@ static Label *hold_label(Thread *thread, Scope *scope) {
     return label;
 }
 
-PyObject *route_prepare(Route *route, Scope *scope) { return PyObject_CallOneArg(route->prepare, (PyObject *)scope); }
+bool route_has_templates(const Route *route) { return route->template != Py_None; }
+
+int route_judge(Route *route, Scope *scope) {
+    if (route->judge == Py_None || scope->always) {
+        return 0;
+    }
+    PyObject *verdict = PyObject_CallOneArg(route->judge, (PyObject *)scope);
+    int traits = verdict ? (int)PyLong_AsLong(verdict) : -1;
+    Py_XDECREF(verdict);
+    return traits;
+}
+
+PyObject *route_prepare(Route *route, Scope *scope, int traits) {
+    return traits & ANY_NAME ? PyObject_CallFunction(route->template, "Oi", scope, traits)
+                             : PyObject_CallOneArg(route->prepare, (PyObject *)scope);
+}
+
+PyObject *route_fill_name(Route *route, PyObject *templates, PyObject *name) {
+    PyObject *prepared = PyTuple_New(route->sink_count + 1);
+    for (int i = 0; prepared && i <= route->sink_count; i++) {
+        PyObject *item = PyTuple_GET_ITEM(templates, i);
+        if (i == route->sink_count || item == Py_None) {
+            Py_INCREF(item);
+        } else if (!(item = template_with_name(&route->sinks[i], item, name))) {
+            contain_error(route->sinks[i].backend);
+            item = Py_NewRef(Py_None);
+        }
+        PyTuple_SET_ITEM(prepared, i, item);
+    }
+    return prepared;
+}
+
+/* A new reference, or NULL. */
+static PyObject *arguments_for(const Label *label, int i, const Scope *scope) {
+    if (!(label->traits & ANY_NUMBER)) {
+        return Py_NewRef(ARGUMENTS(label, i));
+    }
+    PyObject *arguments = template_with_number(&label->route->sinks[i], ARGUMENTS(label, i), scope->fields[PAYLOAD]);
+    if (!arguments) {
+        contain_error(label->route->sinks[i].backend);
+    }
+    return arguments;
+}
 
 /* The parent may have begun on an earlier route that had the same backend. */
 static Parent parent_for(const Sink *sink, const Range *parent) {
@@ -130,34 +192,34 @@ static Parent parent_for(const Sink *sink, const Range *parent) {
 
 static void begin_on(Thread *thread, Range *range, uint8_t sinks, const Range *parent, bool continued) {
     Label *label = range->label;
-    bool was_busy = thread->busy;
-    thread->busy = true;
+    thread->busy++;
     EACH_SINK(i, sinks) {
         const Sink *sink = &label->route->sinks[i];
+        PyObject *arguments = arguments_for(label, i, range->scope);
         Parent known = {0};
         if (sink->kind == SINK_COLLECTOR || (sink->kind == SINK_RECORDER && (parent || !range->nested))) {
             known = parent_for(sink, parent ? parent : stack_parent(thread, range->in_task));
             known.is_only_clue = parent || range->in_task;
             known.of_task = range->in_task;
         }
-        if (sink_begin(sink, ARGUMENTS(label, i), range->nested, continued, &known, &range->handles[i])) {
+        if (arguments && sink_begin(sink, arguments, range->nested, continued, &known, &range->handles[i])) {
             range->sinks |= 1 << i;
         }
+        Py_XDECREF(arguments);
     }
-    thread->busy = was_busy;
+    thread->busy--;
 }
 
 static void end_on(Thread *thread, Range *range, uint8_t sinks, Ending ending) {
     Label *label = range->label;
-    bool was_busy = thread->busy;
-    thread->busy = true;
+    thread->busy++;
     for (int i = label->route->sink_count; i--;) { /* last in, first out: each sees the others alike */
         if (sinks >> i & 1) {
             sink_end(&label->route->sinks[i], ARGUMENTS(label, i), range->nested, range->handles[i], ending);
         }
     }
     range->sinks &= ~sinks;
-    thread->busy = was_busy;
+    thread->busy--;
 }
 
 static bool is_live(const Range *range) { return range->label && range->generation == RELAXED(fork_generation); }
@@ -257,10 +319,16 @@ void range_continue(Thread *thread, Range *range, uint8_t sinks) {
 void route_mark(Thread *thread, Scope *scope) {
     Label *label = hold_label(thread, scope);
     if (label) {
-        thread->busy = true;
+        thread->busy++;
         uint8_t sinks = open_sinks(label);
-        EACH_SINK(i, sinks) { sink_mark(&label->route->sinks[i], ARGUMENTS(label, i)); }
-        thread->busy = false;
+        EACH_SINK(i, sinks) {
+            PyObject *arguments = arguments_for(label, i, scope);
+            if (arguments) {
+                sink_mark(&label->route->sinks[i], arguments);
+                Py_DECREF(arguments);
+            }
+        }
+        thread->busy--;
         release(label->route, thread->shard);
         Py_DECREF(label);
     }
@@ -269,17 +337,19 @@ void route_mark(Thread *thread, Scope *scope) {
 void route_counter(Thread *thread, PyObject *name, PyObject *value) {
     Route *route = hold(thread, false);
     if (route) {
-        thread->busy = true;
+        thread->busy++;
         Py_XDECREF(PyObject_CallMethod(route->owner, "counter", "OO", name, value));
         contain_error(Py_None);
-        thread->busy = false;
+        thread->busy--;
         release(route, thread->shard);
     }
 }
 
 PyObject *route_install(PyObject *module, PyObject *args) {
-    PyObject *owner, *prepare, *description;
-    if (!PyArg_ParseTuple(args, "OOO!", &owner, &prepare, &PyTuple_Type, &description)) {
+    PyObject *owner, *prepare, *description, *template, *judge;
+    int is_early = false;
+    if (!PyArg_ParseTuple(args, "OOO!OO|p", &owner, &prepare, &PyTuple_Type, &description, &template, &judge,
+                          &is_early)) {
         return NULL;
     }
     if (PyTuple_GET_SIZE(description) > MAX_SINKS) {
@@ -300,6 +370,13 @@ PyObject *route_install(PyObject *module, PyObject *args) {
     route->owner = Py_NewRef(owner);
     route->prepare = Py_NewRef(prepare);
     route->description = Py_NewRef(description);
+    route->template = Py_NewRef(template);
+    route->judge = Py_NewRef(judge);
+    if (is_early) {
+        route->previous = early;
+        early = route;
+        Py_RETURN_NONE;
+    }
     Route *old = route->previous = atomic_exchange(&current, route);
     if (old) {
         atomic_store(&old->replaced, true);

@@ -8,14 +8,15 @@
 #define RECORDER(sink) ((Recorder *)(sink)->calls[0])
 
 bool sink_init(Sink *sink, PyObject *description) {
-    int kind, stack_per_domain;
+    int kind, stack_per_domain, is_users;
     PyObject **calls = sink->calls;
-    if (!PyArg_ParseTuple(description, "Oip(OOOOO)|O!U", &sink->backend, &kind, &stack_per_domain, &calls[PUSH],
-                          &calls[POP], &calls[START], &calls[END], &calls[MARK], &PyDict_Type, &sink->gate,
-                          &sink->gate_key)) {
+    if (!PyArg_ParseTuple(description, "Oip(OOOOO)pO|O!U", &sink->backend, &kind, &stack_per_domain, &calls[PUSH],
+                          &calls[POP], &calls[START], &calls[END], &calls[MARK], &is_users, &sink->note_continued,
+                          &PyDict_Type, &sink->gate, &sink->gate_key)) {
         return false;
     }
     sink->kind = kind;
+    sink->is_users = is_users;
     sink->stack_per_domain = stack_per_domain;
     for (int i = 0; kind == SINK_NATIVE && i < SINK_CALLS; i++) {
         if (!(sink->addresses[i] = PyLong_AsVoidPtr(calls[i]))) {
@@ -36,8 +37,9 @@ bool sink_is_open(const Sink *sink) {
     return !sink->gate_key || PyDict_GetItemWithError(sink->gate, sink->gate_key) == Py_True;
 }
 
-static PyObject *call(const Sink *sink, int which, PyObject *const *arguments, Py_ssize_t count) {
-    PyObject *result = PyObject_Vectorcall(sink->calls[which], arguments, count, NULL);
+static PyObject *call(const Sink *sink, int which, PyObject *const *arguments, Py_ssize_t count, PyObject *begun) {
+    PyObject *result = sink->is_users ? call_when_free(sink->backend, sink->calls[which], arguments, count, begun)
+                                      : PyObject_Vectorcall(sink->calls[which], arguments, count, NULL);
     if (!result) {
         contain_error(sink->backend);
     }
@@ -45,7 +47,7 @@ static PyObject *call(const Sink *sink, int which, PyObject *const *arguments, P
 }
 
 static PyObject *call_prepared(const Sink *sink, int which, PyObject *arguments) {
-    return call(sink, which, &FIRST(arguments), PyTuple_GET_SIZE(arguments));
+    return call(sink, which, &FIRST(arguments), PyTuple_GET_SIZE(arguments), NULL);
 }
 
 static bool can_push(const Sink *sink) { return sink->calls[PUSH] != Py_None; }
@@ -61,7 +63,12 @@ bool sink_begin(const Sink *sink, PyObject *arguments, bool nested, bool continu
                 Handle *handle) {
     switch (sink->kind) {
     case SINK_PYTHON:
-        return (handle->object = call_prepared(sink, nested && can_push(sink) ? PUSH : START, arguments));
+        handle->object = call_prepared(sink, nested && can_push(sink) ? PUSH : START, arguments);
+        if (continued && handle->object && sink->note_continued != Py_None) {
+            Py_XDECREF(PyObject_CallNoArgs(sink->note_continued));
+            contain_error(sink->backend);
+        }
+        return handle->object;
     case SINK_NATIVE:
         if (nested) {
             ((int (*)(const char *))sink->addresses[PUSH])(TEXT(arguments));
@@ -80,7 +87,7 @@ bool sink_begin(const Sink *sink, PyObject *arguments, bool nested, bool continu
     default: {
         PyObject *all[] = {FIRST(arguments), continued ? Py_True : Py_False,
                            parent->arguments ? parent->handle.object : Py_None};
-        return (handle->object = call(sink, START, all, 3));
+        return (handle->object = call(sink, START, all, 3, NULL));
     }
     }
 }
@@ -106,7 +113,8 @@ void sink_end(const Sink *sink, PyObject *arguments, bool nested, Handle handle,
     } else {
         PyObject *all[] = {LAST(arguments), handle.object, ending == DISCARDED ? Py_True : Py_False};
         bool popping = nested && can_push(sink);
-        Py_XDECREF(call(sink, popping ? POP : END, all, popping ? 1 : sink->kind == SINK_PYTHON ? 2 : 3));
+        Py_XDECREF(call(sink, popping ? POP : END, all, popping ? 1 : sink->kind == SINK_PYTHON ? 2 : 3,
+                        handle.object));
         Py_DECREF(handle.object);
     }
 }

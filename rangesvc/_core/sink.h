@@ -11,6 +11,8 @@ enum { PUSH, POP, START, END, MARK, SINK_CALLS };
 typedef struct {
     SinkKind kind;
     bool stack_per_domain;
+    bool is_users; /* so it may not expect a call in the middle of another */
+    PyObject *note_continued; /* None, or called just after a later part of a split range begins */
     PyObject *backend; /* like `calls`, borrowed from the route's description */
     PyObject *calls[SINK_CALLS];
     void *addresses[SINK_CALLS];
@@ -33,5 +35,9 @@ bool sink_begin(const Sink *sink, PyObject *arguments, bool nested, bool continu
 void sink_end(const Sink *sink, PyObject *arguments, bool nested, Handle handle, Ending ending);
 bool sink_has_object_handles(const Sink *sink);
 void sink_mark(const Sink *sink, PyObject *arguments);
+
+/* template.c: both give the sink's arguments, or fail with an exception. */
+PyObject *template_with_name(const Sink *sink, PyObject *template, PyObject *name);
+PyObject *template_with_number(const Sink *sink, PyObject *arguments, PyObject *number);
 
 #endif

@@ -7,11 +7,11 @@ COLD static void tell_watcher(Thread *thread, Scope *scope, Span *handle, bool b
     PyObject *callback = Py_XNewRef(RELAXED(watcher));
     spin_unlock();
     if (callback) {
-        thread->busy = true;
+        thread->busy++;
         Py_XDECREF(PyObject_CallFunction(callback, "OOO", scope, handle ? (PyObject *)handle : Py_None,
                                          beginning ? Py_True : Py_False));
         contain_error(Py_None);
-        thread->busy = false;
+        thread->busy--;
         Py_DECREF(callback);
     }
 }

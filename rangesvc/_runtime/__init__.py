@@ -5,7 +5,7 @@ to `hooks`. Everything here runs in the user's process, and imports only what Py
 """
 
 from rangesvc._runtime import callbacks, hooks
-from rangesvc._runtime.activity import NamedCategory, activity_of, clean_text, name_of
+from rangesvc._runtime.activity import NUMBER_PLACEHOLDER, NamedCategory, activity_of, clean_text, name_of
 from rangesvc._runtime.annotator import Activity, ActivityAnnotator
 from rangesvc._runtime.loops import steps
 from rangesvc._runtime.losses import count_lost, loss_reporters
@@ -27,6 +27,7 @@ from rangesvc._runtime.stepping import Step, progress, step
 from rangesvc._runtime.tasks import running_task_spans
 
 __all__ = [
+    "NUMBER_PLACEHOLDER",
     "VARIABLES",
     "Activity",
     "ActivityAnnotator",

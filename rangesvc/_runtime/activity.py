@@ -19,6 +19,8 @@ _MAX_ARG_DEPTH = 8
 _ELLIPSIS = "…"
 _INFINITY = float("inf")
 AMBER = 0xFFBF00
+#: Stands in a template for the number that the core fills in. No program is likely to use it.
+NUMBER_PLACEHOLDER = -7_305_918_264_037_159_483
 
 # The names and values that the nvtx package knows, and a few more.
 _COLORS = {

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any, ClassVar
 
 
@@ -65,6 +66,9 @@ class ActivityAnnotator(ABC):
     # True if the backend stays in use after `atexit`, to the interpreter's last moment.
     _outlasts_exit: ClassVar[bool] = False
 
+    # Called just after a later part of a split range begins.
+    _note_continued: Callable[[], None] | None = None
+
     @classmethod
     def detect_tool(cls) -> str | None:
         """Name the tool that launched this process, if this backend serves it. `auto` asks this."""
@@ -76,6 +80,9 @@ class ActivityAnnotator(ABC):
         The result is cached. Its last item is also what `pop` and `end` receive.
         """
         return (activity,)
+
+    def _template(self, activity: Activity) -> tuple[Any, ...] | None:  # noqa: B027
+        """What `_core/template.c` needs to do the work of `prepare` for any name. Only ours have one."""
 
     @abstractmethod
     def start(self, activity: Any, /) -> Any:

@@ -10,6 +10,8 @@ from rangesvc import _core
 from rangesvc._runtime import hooks
 from rangesvc._runtime.activity import clean_text, name_of
 from rangesvc._runtime.holding import SignalsHeld
+from rangesvc._runtime.losses import count_lost
+from rangesvc._runtime.reentry import may_reenter as may_reenter
 from rangesvc._runtime.route import Essential, report_failure
 from rangesvc._runtime.service import activate as activate
 from rangesvc._runtime.service import count_misuse, is_disabled
@@ -30,7 +32,7 @@ def absorb(culprit: ActivityAnnotator | None, error: BaseException) -> BaseExcep
     if (interruption := find_interruption(error)) is not None and _on_main_thread():
         return interruption
     if culprit is None:
-        warn_once("internal", f"a range was lost to {type(error).__name__}: {clean_text(error)}")
+        count_lost("internal", f"a range was lost to {type(error).__name__}: {clean_text(error)}")
     else:
         report_failure(culprit, error)
     return None

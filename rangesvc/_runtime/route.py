@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from rangesvc import _core
-from rangesvc._runtime.activity import AMBER, activity_of, clean_text
+from rangesvc._runtime.activity import AMBER, NUMBER_PLACEHOLDER, activity_of, clean_text
 from rangesvc._runtime.annotator import Activity, ActivityAnnotator
+from rangesvc._runtime.losses import count_lost
 from rangesvc._runtime.registry import name_of
 from rangesvc._util import raise_if_interruption, warn_once
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from rangesvc._runtime.settings import Settings
 
 _PYTHON, _NATIVE, _RECORDER, _COLLECTOR = range(4)  # SinkKind in sink.h
+_ANY_NUMBER, _NUMBER_IN_ARGS, _HIGHLIGHTED, _DROPPED = 1, 2, 4, 8  # a label's traits in core.h
 _CALLS = ("push", "pop", "start", "end", "mark")
 
 
@@ -34,6 +36,7 @@ class Collector(ActivityAnnotator):
 
 def report_failure(backend: ActivityAnnotator, error: BaseException) -> None:
     name = name_of(backend)
+    count_lost("backend_failed", None)
     warn_once(
         ("failed", name),
         f"the backend {name} failed with {type(error).__name__}: {clean_text(error)}. "
@@ -58,6 +61,25 @@ def _supplies(backend: ActivityAnnotator, method: str) -> bool:
     return getattr(getattr(backend, method), "__func__", None) is not getattr(ActivityAnnotator, method)
 
 
+def _is_users(backend: ActivityAnnotator) -> bool:
+    """Our own backends take a call in the middle of another, and their templates agree with `prepare`."""
+    return not type(backend).__module__.startswith("rangesvc.")
+
+
+def _arguments(backend: ActivityAnnotator, activity: Activity, needs_bytes: bool) -> tuple[Any, ...] | None:
+    try:
+        arguments = backend.prepare(activity)
+        if arguments is not None and (
+            type(arguments) is not tuple or (type(arguments[0]) is not bytes and needs_bytes)
+        ):
+            raise TypeError("prepare() must return None or a tuple, of bytes for native functions")
+    except Exception as error:
+        raise_if_interruption(error)
+        report_failure(backend, error)
+        return None
+    return arguments
+
+
 def _describe(backend: ActivityAnnotator) -> tuple[Any, ...]:
     calls: list[Any]
     if isinstance(recorder := getattr(backend, "recorder", None), _core.Recorder):
@@ -69,10 +91,11 @@ def _describe(backend: ActivityAnnotator) -> tuple[Any, ...]:
         calls = [getattr(backend, name) for name in _CALLS]
         if not (_supplies(backend, "push") and _supplies(backend, "pop")):
             calls[:2] = None, None
-    return backend, kind, backend.stack_per_domain, tuple(calls), *(backend._gate or ())
+    rest = (_is_users(backend), backend._note_continued, *(backend._gate or ()))
+    return backend, kind, backend.stack_per_domain, tuple(calls), *rest
 
 
-def _matcher(globs: tuple[str, ...]) -> Callable[[Activity], bool] | None:
+def _matcher(globs: tuple[str, ...]) -> Callable[[str, str | None], bool] | None:
     if not globs:
         return None
     import fnmatch
@@ -80,8 +103,7 @@ def _matcher(globs: tuple[str, ...]) -> Callable[[Activity], bool] | None:
 
     match = re.compile("|".join(map(fnmatch.translate, globs))).match
 
-    def matches(activity: Activity) -> bool:
-        name, domain = activity.name, activity.domain
+    def matches(name: str, domain: str | None) -> bool:
         # Names such as "layers[0]" are typed as they appear, though a glob reads brackets otherwise.
         return name in globs or bool(match(name) or (domain is not None and match(f"{domain}:{name}")))
 
@@ -98,46 +120,67 @@ class Route:
         self.backends = tuple(backends)
         sinks = tuple(_describe(backend) for backend in backends if backend.listening)
         self._sinks = sinks
-        self._preparers = [(sink[0], sink[1] in (_NATIVE, _RECORDER)) for sink in sinks]
+        self._preparers = [(sink[0], sink[1] in (_NATIVE, _RECORDER), _is_users(sink[0])) for sink in sinks]
         self._include = _matcher(settings.include)
         self._exclude = _matcher(settings.exclude)
         self._highlight = _matcher(settings.highlight)
         self._on_drained = on_drained
 
     def install(self) -> None:
-        _core.install(self, self._prepare, self._sinks)
+        has_templates = all(
+            not is_users and _supplies(backend, "_template") for backend, _, is_users in self._preparers
+        )
+        template = self._template if has_templates else None
+        judge = self._judge_scope if self._include or self._exclude or self._highlight else None
+        _core.install(self, self._prepare, self._sinks, template, judge)
 
-    def _drops(self, activity: Activity) -> bool:
-        if self._include and not self._include(activity):
+    def _drops(self, name: str, domain: str | None) -> bool:
+        if self._include and not self._include(name, domain):
             return True
-        return self._exclude is not None and self._exclude(activity)
+        return self._exclude is not None and self._exclude(name, domain)
+
+    def _judge(self, name: str, domain: str | None) -> int:
+        if self._drops(name, domain):
+            return _DROPPED
+        return _HIGHLIGHTED if self._highlight and self._highlight(name, domain) else 0
+
+    def _judge_scope(self, scope: _core.Scope) -> int:
+        """The core asks this only of a message that needs no cleaning."""
+        return self._judge(scope.message, None if scope.domain is None else clean_text(scope.domain))
 
     def _prepare(self, scope: _core.Scope) -> tuple[Any, ...]:
         """Each sink's arguments or None, and then the domain. The core trusts this shape."""
         activity = activity_of(scope)
         if type(scope.message) is not Essential and not scope._is_always:
-            if (self._include or self._exclude) and self._drops(activity):
+            verdict = self._judge(activity.name, activity.domain)
+            if verdict == _DROPPED:
                 return (*[None] * len(self._preparers), activity.domain)
-            if self._highlight and self._highlight(activity):
+            if verdict == _HIGHLIGHTED:
                 activity.color = AMBER
-        prepared: list[Any] = []
-        for backend, needs_bytes in self._preparers:
-            try:
-                arguments = backend.prepare(activity)
-                if arguments is not None and (
-                    type(arguments) is not tuple or (type(arguments[0]) is not bytes and needs_bytes)
-                ):
-                    raise TypeError("prepare() must return None or a tuple, of bytes for native functions")
-            except Exception as error:
-                raise_if_interruption(error)
-                report_failure(backend, error)
-                arguments = None
-            prepared.append(arguments)
+        prepared = []
+        for backend, needs_bytes, is_users in self._preparers:
+            if is_users and not needs_bytes:
+                prepared.append(_core.call_when_free(backend, _arguments, backend, activity, False))
+            else:
+                prepared.append(_arguments(backend, activity, needs_bytes))
         return (*prepared, activity.domain)
+
+    def _template(self, scope: _core.Scope, traits: int) -> tuple[Any, ...]:
+        """Like `_prepare`, for every scope that differs from this one only in its name and number."""
+        activity = activity_of(scope)
+        if traits & _DROPPED:
+            return (*[None] * len(self._preparers), activity.domain)
+        if traits & _HIGHLIGHTED:
+            activity.color = AMBER
+        if traits & _ANY_NUMBER:
+            activity.payload = NUMBER_PLACEHOLDER
+        if traits & _NUMBER_IN_ARGS:
+            activity.args = dict.fromkeys(activity.args or (), NUMBER_PLACEHOLDER)
+        return (*[backend._template(activity) for backend, _, _ in self._preparers], activity.domain)
 
     def counter(self, name: object, value: Any) -> None:
         text = clean_text(name)
-        if self._drops(Activity(text)):
+        if self._drops(text, None):
             return
         try:
             number = value.__index__() if isinstance(value, int) else float(value)
@@ -145,8 +188,11 @@ class Route:
             raise_if_interruption(error)
             warn_once("counter", f"the counter {text!r} was given {type(value).__name__}, not a number")
             return
-        for backend, _ in self._preparers:
-            tell(backend, "counter", text, number)
+        for backend, _, is_users in self._preparers:
+            if is_users:
+                _core.call_when_free(backend, tell, backend, "counter", text, number)
+            else:
+                tell(backend, "counter", text, number)
 
     def drained(self) -> None:
         """The core calls this once the route is replaced and its last range has ended."""

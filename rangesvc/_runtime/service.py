@@ -10,6 +10,7 @@ from rangesvc import _core
 from rangesvc._runtime import hooks, registry
 from rangesvc._runtime.holding import SignalsHeld
 from rangesvc._runtime.losses import lost_counts
+from rangesvc._runtime.reentry import early_route
 from rangesvc._runtime.route import Route, is_listening, tell
 from rangesvc._runtime.settings import disabled_by_environment, from_environment
 from rangesvc._runtime.window import StepWindow
@@ -38,6 +39,7 @@ _UNSET: Any = object()
 _lock = RLock()
 _current: Settings | None = None  # None until the variables are read, at the first range or configure()
 _active = False
+_activating = False
 _chosen: list[_Chosen] = []
 _extras: list[ActivityAnnotator] = []
 _routes: list[Route] = []  # the current one, and earlier ones with a range still open
@@ -216,21 +218,33 @@ def remove_extra(backend: ActivityAnnotator) -> None:
 
 
 def activate() -> None:
+    global _activating
     if _active:
         return
     with SignalsHeld(), _lock:
-        if not _active:
-            settings = _read_settings()
-            try:
-                _install(settings, _choose(settings, strict=False))
-            except Exception as error:
-                raise_if_interruption(error)
-                warn_once("activate", f"no ranges are recorded: {error}")
-                _install(settings, [])
+        if _active or _activating:  # a finalizer or a signal handler can get here in the middle
+            return
+        try:
+            _activating = True
+            _install_from_settings()
+        finally:
+            _activating = False
+        early_route.pass_on()
+
+
+def _install_from_settings() -> None:
+    settings = _read_settings()
+    try:
+        _install(settings, _choose(settings, strict=False))
+    except Exception as error:
+        raise_if_interruption(error)
+        warn_once("activate", f"no ranges are recorded: {error}")
+        _install(settings, [])
 
 
 def _after_fork() -> None:
-    global _lock, _misuse_lock, _active, _chosen
+    global _lock, _misuse_lock, _active, _activating, _chosen
+    _activating = False
     _lock, _misuse_lock, _active, _chosen = RLock(), RLock(), False, []
     _routes.clear()
     _misuse.update(dict.fromkeys(_misuse, 0))

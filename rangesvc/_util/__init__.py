@@ -36,12 +36,16 @@ CAUSAL_FORMAT, CAUSAL_VERSION = "rangesvc.causal", 1
 #: Begins the name of the range round a graph's replay. The graph's id follows.
 REPLAY_PREFIX = "rangesvc.replay:"
 
+#: An empty operator of this name, in torch.profiler, says that the range round it continues an earlier one.
+CONTINUED_MARKER = "rangesvc.continued"
+
 #: In the names of a `.coz` file, after a `startup` record with our format.
 COZ_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 
 __all__ = [
     "CAUSAL_FORMAT",
     "CAUSAL_VERSION",
+    "CONTINUED_MARKER",
     "COZ_ESCAPES",
     "GRAPHS_FORMAT",
     "RECORDING_FORMAT",

@@ -208,6 +208,18 @@ def may_compile_autograd() -> bool:
     )
 
 
+def profiles_all_threads(profile: Any) -> bool:
+    """The option has no attribute, but the pickled state of the configuration holds it."""
+    config = getattr(profile, "experimental_config", None)
+    if config is None:
+        return False
+    try:
+        plain, wide = type(config)().__getstate__(), type(config)(profile_all_threads=True).__getstate__()
+    except TypeError:  # a torch from before the option
+        return False
+    return any(own == on != off for own, on, off in zip(config.__getstate__(), wide, plain, strict=True))
+
+
 def passes_through(function: _Function) -> _Function:
     """Dynamo leaves this frame alone, and still compiles what it calls."""
     return _skip_frame(function, callees_too=False)

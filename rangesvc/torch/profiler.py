@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import sys
+from _thread import get_ident
 from functools import wraps
 
 from rangesvc import _runtime
-from rangesvc._util import raise_if_interruption, warn_once
+from rangesvc._util import CONTINUED_MARKER, raise_if_interruption, warn_once
 from rangesvc.torch import compat
 
 TYPE_CHECKING = False
@@ -19,6 +20,12 @@ gate = {"recording": False}
 # recording. So callers hold only a token, and the events go when their recording does.
 _events: dict[object, Any] = {}
 _takes_keywords = False
+_starting_thread: int | None = None
+_follows_all_threads = False
+_OTHER_THREAD = (
+    "torch.profiler does not follow this thread, so its trace lacks the thread's ranges. Give the profiler "
+    "experimental_config=torch.profiler._ExperimentalConfig(profile_all_threads=True)"
+)
 
 
 def install() -> None:
@@ -29,7 +36,9 @@ def install() -> None:
 
     @wraps(start_trace)
     def start(profile: Any, *args: Any, **kwargs: Any) -> Any:
-        global _takes_keywords
+        global _takes_keywords, _starting_thread, _follows_all_threads
+        _starting_thread = get_ident()
+        _follows_all_threads = compat.profiles_all_threads(profile)
         _set_recording(True)
         result = start_trace(profile, *args, **kwargs)
         _takes_keywords = profile.record_shapes and sys.modules["torch"].__version__ >= "2.13"
@@ -61,6 +70,8 @@ def _set_recording(recording: bool) -> None:
 def begin(name: str, keywords: dict[str, Any] | None = None) -> object:
     """Open a `user_annotation`, and return the token for `end`."""
     token = object()
+    if get_ident() != _starting_thread and not _follows_all_threads and not compat.is_thread_profiled():
+        _runtime.count_lost("thread_not_profiled", _OTHER_THREAD)
     # `record_function` goes through the dispatcher, so it is slow and tracers see it. The fast event reads
     # its keywords, and so its scope, only under `record_shapes` and on a thread that the profiler follows.
     if keywords and _takes_keywords and compat.is_thread_profiled():
@@ -69,6 +80,12 @@ def begin(name: str, keywords: dict[str, Any] | None = None) -> object:
     else:
         _events[token] = compat.begin_annotation(name)
     return token
+
+
+def note_continued() -> None:
+    """An event carries no arguments without `record_shapes`, so another event inside it says this."""
+    with compat.FastEvent(CONTINUED_MARKER):
+        pass
 
 
 def end(token: object) -> None:

@@ -26,8 +26,9 @@ _WAIT = _core.annotate("DDP.wait", args={"phase": "communication"})
 class _Lane:
     """The ranges that one pass has open on one thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, begun: set[Call]) -> None:
         self.call = OUTSIDE
+        self._begun = begun
 
     def move_to(self, target: Call) -> None:
         opening = []
@@ -39,7 +40,11 @@ class _Lane:
                 opening.append(target)
                 target = target.parent
         for self.call in reversed(opening):
-            _core.enter(self.call.scope)
+            if self.call in self._begun:  # a call counts once in a pass, however its nodes are spread
+                _core.enter_continued(self.call.scope)
+            else:
+                self._begun.add(self.call)
+                _core.enter(self.call.scope)
 
 
 # Only a thread can close its own ranges. After an error on autograd's thread, its next pass does that.
@@ -53,6 +58,7 @@ class _Pass:
         self._caller = get_ident()
         self._outer_call = this_thread.log.calls[-1]
         self._lanes: dict[int, _Lane] = {}
+        self._begun: set[Call] = set()
         self._handles: list[Any] = []
         self._first_new_number: dict[int, int] = {}
         self._waits_for_ddp = False
@@ -113,7 +119,7 @@ class _Pass:
     def _lane(self) -> _Lane:
         thread = get_ident()
         if thread not in self._lanes:
-            self._lanes[thread] = _Lane()
+            self._lanes[thread] = _Lane(self._begun)
             for stale in _left_open.pop(thread, ()):
                 stale.move_to(OUTSIDE)
             if thread != self._caller:

@@ -11,10 +11,11 @@ import msgspec
 import numpy as np
 from msgspec import Raw, Struct, field
 
+from rangesvc._util import CONTINUED_MARKER
 from rangesvc.trace.model import NONE, Column, Shape, SliceKind, Timeline, WorkKind
 from rangesvc.trace.readers._autograd import BACKWARD_OPERATOR, Autograd
 from rangesvc.trace.readers._builder import NUMBERED_STEP, Builder
-from rangesvc.trace.readers._columns import Memo, column
+from rangesvc.trace.readers._columns import Columns, Memo, column
 from rangesvc.trace.readers._launches import Evidence, find_launches
 from rangesvc.trace.readers.json import NO_TIME, ArgsDecoder, Event, JsonStream
 
@@ -96,6 +97,7 @@ class Kineto:
         self._shape_numbers = Memo(partial(_shape_number, builder.shapes))  # a method would make a cycle
         self._categories: set[str] = set()
         self._profiler_events: list[Event] = []
+        self._markers = Columns()
 
     def add(self, category: str, events: list[Event], first: int, rows: list[int]) -> None:
         """Takes complete events of one category, which are at `rows` of a batch that starts at `first`."""
@@ -143,6 +145,10 @@ class Kineto:
             builder = self._builder
             start, end, usable = builder.intervals(events)
             name, thread = builder.name_column(events), builder.thread_column(events)
+            if CONTINUED_MARKER in builder.names.numbers:
+                is_marker = name == builder.names[CONTINUED_MARKER]
+                self._markers.add(usable & is_marker, thread=thread, time=start)
+                usable = usable & ~is_marker
             builder.slices.add(usable, start=start, end=end, kind=kind, name=name, thread=thread, **columns)
 
     def _add_calls(self, events: list[Event], ordinals: Column) -> None:
@@ -185,6 +191,8 @@ class Kineto:
         if "user_annotation" not in self._categories:
             _find_annotations(timeline, "Operator" in self._categories)
         _number_steps(timeline, step_name)
+        if CONTINUED_MARKER in self._builder.names.numbers:
+            _mark_continued(timeline, self._markers)
         self.autograd.mark_threads(timeline)
         timeline.work.launch = find_launches(
             timeline, Evidence(self._builder.calls, self._builder.work, stream)
@@ -240,6 +248,20 @@ def _find_annotations(timeline: Timeline, is_2021: bool) -> None:
         ]
         found = is_operator & np.array(is_annotation)[slices.name]
         slices.kind = np.where(found, SliceKind.RANGE, slices.kind)
+
+
+def _mark_continued(timeline: Timeline, markers: Columns) -> None:
+    """A marker belongs to the range that began last before it on its thread."""
+    slices = timeline.slices
+    is_range = (slices.kind == SliceKind.RANGE) | (slices.kind == SliceKind.SPAN)
+    slices.continued = slices.continued.copy()
+    for thread in np.unique(markers["thread"]).tolist():
+        rows = np.flatnonzero(is_range & (slices.thread == thread))
+        rows = rows[np.lexsort((-slices.end[rows], slices.start[rows]))]
+        times = markers["time"][markers["thread"] == thread]
+        latest = np.searchsorted(slices.start[rows], times, side="right") - 1
+        found, times = rows[latest[latest >= 0]], times[latest >= 0]
+        slices.continued[found[slices.end[found] >= times]] = 1
 
 
 def _number_steps(timeline: Timeline, step_name: int) -> None:
