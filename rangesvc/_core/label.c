@@ -13,6 +13,7 @@
 struct CacheEntry {
     Py_hash_t hash;
     Label *label;
+    Py_hash_t turned_away; /* the hash of a recent label that was not kept */
 };
 
 static Py_uhash_t mix(Py_uhash_t hash, Py_hash_t part) { return (hash ^ (Py_uhash_t)part) * 1000003u; }
@@ -127,6 +128,18 @@ APART static Label *label_new(Thread *thread, Route *route, Scope *scope, int tr
     return label;
 }
 
+/* Most new names never come again. Their memory is reused while the processor still has it at hand, so a
+ * label that is cheap to make displaces another only the second time. */
+static bool is_worth_keeping(struct CacheEntry *set, const Label *label, Py_hash_t hash) {
+    if (!set[1].label || label->traits & ANY_NAME ||
+        !route_has_templates(label->route) || set[0].turned_away == hash || set[1].turned_away == hash) {
+        return true;
+    }
+    set[1].turned_away = set[0].turned_away;
+    set[0].turned_away = hash;
+    return false;
+}
+
 static inline Label *find(Thread *thread, Route *route, Scope *scope, int traits, Py_hash_t hash) {
     if (!thread->cache) {
         thread->cache = calloc(2 * CACHE_SETS, sizeof *thread->cache);
@@ -141,7 +154,8 @@ static inline Label *find(Thread *thread, Route *route, Scope *scope, int traits
         }
     }
     Label *label = label_new(thread, route, scope, traits, true);
-    if (label && !thread->calling) { /* or it may hold a postponed `prepare` */
+    /* During a call to a user's backend, the label may hold a postponed `prepare`. */
+    if (label && !thread->calling && is_worth_keeping(set, label, hash)) {
         Label *evicted = set[1].label;
         set[1] = set[0];
         set[0] = (struct CacheEntry){hash, (Label *)Py_NewRef(label)};

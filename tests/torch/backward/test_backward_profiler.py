@@ -27,3 +27,15 @@ def test_every_module_has_a_backward_range_and_backward_time(trace):
     for name in ("0", "1"):
         assert f"Sequential (backward)/{name} (backward)" in rows
         assert rows[f"Sequential/{name}"].backward_cpu_ns > 0
+
+
+@pytest.mark.parametrize("record_shapes", [False, True])
+def test_a_split_range_counts_once_for_each_call_and_pass(tmp_path, record_shapes):
+    shared = torch.nn.Linear(2, 2)
+    model = torch.nn.Sequential(shared, shared)
+    with annotate_modules(model), torch.profiler.profile(record_shapes=record_shapes) as profiler:
+        for _ in range(3):
+            model(torch.ones(1, 2)).sum().backward()
+    profiler.export_chrome_trace(str(tmp_path / "trace.json"))
+    rows = rangesvc.trace.load(tmp_path / "trace.json").summary().ranges
+    assert [row.count for row in rows if row.path[0] == "Sequential (backward)"] == [3, 6]
