@@ -132,7 +132,7 @@ def annotated(pause):
     outside_layer = Layer(0)
 
     def subclass(x):
-        with outside_layer, Layer(1) as layer:
+        with Layer(1) as layer:
             x = x.sin() if layer.number == 1 else x
         pause()
         return Layer(2)(lambda x: x.cos())(x)
