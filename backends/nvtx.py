@@ -73,7 +73,7 @@ class NvtxAnnotator(ActivityAnnotator):
         template = self._template(activity)
         if template is None:
             return None
-        register, _, make_attributes, color, category, domain = template
+        register, _, _, make_attributes, color, category, domain = template
         message = _Message()
         message.handle = register(domain, activity.name)
         return make_attributes(message, color, category), domain
@@ -90,7 +90,11 @@ class NvtxAnnotator(ActivityAnnotator):
             make_attributes = partial(make_attributes, domain)
         if activity.payload is not None and activity.payload is not NUMBER_PLACEHOLDER:
             make_attributes = partial(_with_payload, activity, make_attributes)
-        return self._register, _Message, make_attributes, activity.color, category, domain.handle
+        registers = (
+            self._register,
+            self._lib.StringHandle,
+        )  # a name that may never come again skips the cache
+        return *registers, _Message, make_attributes, activity.color, category, domain.handle
 
     def start(self, attributes: Any, domain: Any = None, /) -> Any:
         return self._lib.start_range(attributes, domain)

@@ -100,7 +100,7 @@ extern _Atomic unsigned fork_generation;
 bool route_has_templates(const Route *route);
 int route_judge(Route *route, Scope *scope); /* HIGHLIGHTED, DROPPED or 0; these three fail with an exception */
 PyObject *route_prepare(Route *route, Scope *scope, int traits); /* templates, if ANY_NAME is among `traits` */
-PyObject *route_fill_name(Route *route, PyObject *templates, PyObject *name);
+PyObject *route_fill_name(Route *route, PyObject *templates, PyObject *name, bool is_kept);
 void range_begin(Thread *thread, Range *range, const Range *parent, bool continued);
 void range_end(Thread *thread, Range *range, Ending ending); /* releases the label, not the scope */
 void range_forget(Range *range);                             /* the same, telling no backend */

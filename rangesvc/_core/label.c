@@ -90,23 +90,23 @@ static bool serves(const struct CacheEntry *entry, Py_hash_t hash, Route *route,
 
 static Label *find(Thread *thread, Route *route, Scope *scope, int traits, Py_hash_t hash);
 
-static PyObject *prepare_by_template(Thread *thread, Route *route, Scope *scope, int traits) {
+static PyObject *prepare_by_template(Thread *thread, Route *route, Scope *scope, int traits, bool is_kept) {
     int verdict = route_judge(route, scope);
     if (verdict < 0) {
         return NULL;
     }
     traits |= verdict | ANY_NAME;
     Label *template = find(thread, route, scope, traits, key_hash(scope, traits));
-    PyObject *prepared = template ? route_fill_name(route, template->prepared, scope->fields[MESSAGE]) : NULL;
+    PyObject *prepared = template ? route_fill_name(route, template->prepared, scope->fields[MESSAGE], is_kept) : NULL;
     Py_XDECREF(template);
     return prepared;
 }
 
-APART static Label *label_new(Thread *thread, Route *route, Scope *scope, int traits, bool is_cacheable) {
+APART static Label *label_new(Thread *thread, Route *route, Scope *scope, int traits, bool is_cacheable, bool is_kept) {
     thread->busy++;
     bool by_template = is_cacheable && !(traits & ANY_NAME) && route_has_templates(route) &&
                        template_takes_name(scope->fields[MESSAGE]);
-    PyObject *prepared = by_template ? prepare_by_template(thread, route, scope, traits)
+    PyObject *prepared = by_template ? prepare_by_template(thread, route, scope, traits, is_kept)
                                      : route_prepare(route, scope, traits);
     Label *label = prepared ? PyObject_New(Label, &LabelType) : NULL;
     if (label) {
@@ -130,9 +130,9 @@ APART static Label *label_new(Thread *thread, Route *route, Scope *scope, int tr
 
 /* Most new names never come again. Their memory is reused while the processor still has it at hand, so a
  * label that is cheap to make displaces another only the second time. */
-static bool is_worth_keeping(struct CacheEntry *set, const Label *label, Py_hash_t hash) {
-    if (!set[1].label || label->traits & ANY_NAME ||
-        !route_has_templates(label->route) || set[0].turned_away == hash || set[1].turned_away == hash) {
+static bool is_worth_keeping(struct CacheEntry *set, const Route *route, int traits, Py_hash_t hash) {
+    if (!set[1].label || traits & ANY_NAME ||
+        !route_has_templates(route) || set[0].turned_away == hash || set[1].turned_away == hash) {
         return true;
     }
     set[1].turned_away = set[0].turned_away;
@@ -145,7 +145,7 @@ static inline Label *find(Thread *thread, Route *route, Scope *scope, int traits
         thread->cache = calloc(2 * CACHE_SETS, sizeof *thread->cache);
     }
     if (hash == UNCACHEABLE || !thread->cache) {
-        return label_new(thread, route, scope, traits, false);
+        return label_new(thread, route, scope, traits, false, false);
     }
     struct CacheEntry *set = &thread->cache[2 * ((hash >> 1) % CACHE_SETS)];
     for (int way = 0; way < 2; way++) {
@@ -153,12 +153,13 @@ static inline Label *find(Thread *thread, Route *route, Scope *scope, int traits
             return (Label *)Py_NewRef(set[way].label);
         }
     }
-    Label *label = label_new(thread, route, scope, traits, true);
     /* During a call to a user's backend, the label may hold a postponed `prepare`. */
-    if (label && !thread->calling && is_worth_keeping(set, label, hash)) {
+    bool is_kept = !thread->calling && is_worth_keeping(set, route, traits, hash);
+    Label *label = label_new(thread, route, scope, traits, true, is_kept);
+    if (label && is_kept) {
         Label *evicted = set[1].label;
         set[1] = set[0];
-        set[0] = (struct CacheEntry){hash, (Label *)Py_NewRef(label)};
+        set[0] = (struct CacheEntry){hash, (Label *)Py_NewRef(label), 0};
         Py_XDECREF(evicted);
     }
     return label;

@@ -151,13 +151,13 @@ PyObject *route_prepare(Route *route, Scope *scope, int traits) {
                              : PyObject_CallOneArg(route->prepare, (PyObject *)scope);
 }
 
-PyObject *route_fill_name(Route *route, PyObject *templates, PyObject *name) {
+PyObject *route_fill_name(Route *route, PyObject *templates, PyObject *name, bool is_kept) {
     PyObject *prepared = PyTuple_New(route->sink_count + 1);
     for (int i = 0; prepared && i <= route->sink_count; i++) {
         PyObject *item = PyTuple_GET_ITEM(templates, i);
         if (i == route->sink_count || item == Py_None) {
             Py_INCREF(item);
-        } else if (!(item = template_with_name(&route->sinks[i], item, name))) {
+        } else if (!(item = template_with_name(&route->sinks[i], item, name, is_kept))) {
             contain_error(route->sinks[i].backend);
             item = Py_NewRef(Py_None);
         }

@@ -37,7 +37,7 @@ bool sink_has_object_handles(const Sink *sink);
 void sink_mark(const Sink *sink, PyObject *arguments);
 
 /* template.c: both give the sink's arguments, or fail with an exception. */
-PyObject *template_with_name(const Sink *sink, PyObject *template, PyObject *name);
+PyObject *template_with_name(const Sink *sink, PyObject *template, PyObject *name, bool is_kept);
 PyObject *template_with_number(const Sink *sink, PyObject *arguments, PyObject *number);
 
 #endif

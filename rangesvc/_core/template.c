@@ -93,11 +93,11 @@ static PyObject *number_record(PyObject *pieces, PyObject *number) {
 }
 
 /* As in backends/nvtx.py. */
-enum { REGISTER, MESSAGE_TYPE, MAKE_ATTRIBUTES, NVTX_COLOR, NVTX_CATEGORY, NVTX_DOMAIN };
+enum { REGISTER_CACHED, REGISTER, MESSAGE_TYPE, MAKE_ATTRIBUTES, NVTX_COLOR, NVTX_CATEGORY, NVTX_DOMAIN };
 
-static PyObject *name_attributes(PyObject *template, PyObject *name) {
-    PyObject *handle = PyObject_Vectorcall(ITEM(template, REGISTER), (PyObject *[]){ITEM(template, NVTX_DOMAIN), name},
-                                           2, NULL);
+static PyObject *name_attributes(PyObject *template, PyObject *name, bool is_kept) {
+    PyObject *handle = PyObject_Vectorcall(ITEM(template, is_kept ? REGISTER_CACHED : REGISTER),
+                                           (PyObject *[]){ITEM(template, NVTX_DOMAIN), name}, 2, NULL);
     PyObject *message = handle ? PyType_GenericAlloc((PyTypeObject *)ITEM(template, MESSAGE_TYPE), 0) : NULL;
     PyObject *attributes = NULL;
     if (message && PyObject_SetAttr(message, handle_attribute, handle) == 0) {
@@ -109,14 +109,14 @@ static PyObject *name_attributes(PyObject *template, PyObject *name) {
     return tuple_of(attributes, template, NVTX_DOMAIN);
 }
 
-PyObject *template_with_name(const Sink *sink, PyObject *template, PyObject *name) {
+PyObject *template_with_name(const Sink *sink, PyObject *template, PyObject *name, bool is_kept) {
     switch (sink->kind) {
     case SINK_RECORDER:
         return name_record(template, name);
     case SINK_NATIVE:
         return tuple_of(PyUnicode_AsUTF8String(name), template, 0);
     default:
-        return name_attributes(template, name);
+        return name_attributes(template, name, is_kept);
     }
 }
 

@@ -105,7 +105,9 @@ def test_new_names_and_payloads_are_recorded_exactly_and_filtered(tmp_path):
         for payload in payloads:
             rangesvc.mark(name, payload=payload, args={"n": payload} if payload != 2**70 else None)
     rangesvc.configure(backend="noop")
-    events = [event for event in json.loads((tmp_path / "out.json").read_text()) if event.get("name") in names]
+    events = [
+        event for event in json.loads((tmp_path / "out.json").read_text()) if event.get("name") in names
+    ]
     expected = [(name, payload) for name in names[:-1] for payload in payloads]
     assert [(event["name"], event["args"]["payload"]) for event in events] == expected
     assert all(event["args"].get("n", 2**70) == event["args"]["payload"] for event in events)

@@ -145,3 +145,16 @@ def test_the_summary_counts_our_steps(exported, tmp_path):
 def test_choosing_the_backend_imports_no_torch(run_python, backend):
     code = "import rangesvc, sys; rangesvc.mark('a'); print('torch' in sys.modules)"
     assert run_python(code, env={"RANGE_BACKEND": backend}).stdout == "False\n"
+
+
+@pytest.mark.parametrize("all_threads", [False, True])
+def test_a_range_on_a_thread_that_is_not_followed_is_counted(all_threads, recwarn):
+    from threading import Thread
+
+    before = rangesvc.status()["lost"].get("thread_not_profiled", 0)
+    config = torch.profiler._ExperimentalConfig(profile_all_threads=all_threads)
+    with torch.profiler.profile(experimental_config=config):
+        worker = Thread(target=rangesvc.mark, args=("worker",))
+        worker.start()
+        worker.join()
+    assert rangesvc.status()["lost"].get("thread_not_profiled", 0) - before == (0 if all_threads else 1)
