@@ -50,6 +50,10 @@ AT_RANDOM_MOMENTS = """
                 rangesvc.stop("keyed")
         rangesvc.status()
 
+    def until_interrupted():  # Python 3.13 leaves a loop's jump outside the `try` round it
+        while not raised:
+            use_everything()
+
     def on_alarm(*_):
         raised.append(kind())
         raise raised[-1]
@@ -63,8 +67,7 @@ AT_RANDOM_MOMENTS = """
         gc.collect(0)
         try:
             signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-6, 5e-4))
-            while not raised:
-                use_everything()
+            until_interrupted()
             raise SystemExit(f"round {round}: {raised[0]!r} was lost")
         except kind as error:
             assert error is raised[0]
