@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 _HEAD_BYTES = 4096
 _GZIP_WINDOW = 31
 _RUN = re.compile(rb'"format":"rangesvc\.[^{}]*?"run":"([^"]+)"')
-_PID = re.compile(rb'"pid":(\d+)')
 
 
 class AtomicFile:
@@ -88,17 +87,14 @@ def _take(path: str, fd: int, is_mine: Callable[[os.stat_result], bool]) -> bool
             return False
     except FileNotFoundError:  # its holder has just renamed it
         return False
-    run = _author(path)[0]
-    if run and not is_mine(status):
-        if runs.is_our_run(run):
-            return False
-        _remove_siblings(path, run)
+    run = _run_that_wrote(path)
+    if run and runs.is_our_run(run) and not is_mine(status):
+        return False
     runs.tell_descendants()
     return True
 
 
-def _author(path: str) -> tuple[str | None, int | None]:
-    """The run and the process that wrote a file, as far as its first bytes say."""
+def _run_that_wrote(path: str) -> str | None:
     try:
         with open(path, "rb") as file:
             head = file.read(_HEAD_BYTES)
@@ -108,28 +104,9 @@ def _author(path: str) -> tuple[str | None, int | None]:
             head = zlib.decompressobj(_GZIP_WINDOW).decompress(head, _HEAD_BYTES)
     except Exception as error:  # what cannot be read is not one of ours
         raise_if_interruption(error)
-        return None, None
-    run, pid = _RUN.search(head), _PID.search(head)
-    return run[1].decode("latin-1") if run else None, int(pid[1]) if pid else None
-
-
-def _remove_siblings(path: str, run: str) -> None:
-    """Replace an earlier run whole: its workers' files would be summed with the new run's.
-
-    A file that the user has copied or renamed does not bear its writer's pid, so it stays.
-    """
-    folder, name = os.path.split(path)
-    before, _, after = with_suffix(name, "\0").partition("\0")
-    pattern = re.compile(rf"{re.escape(before)}(\d+)(-\d+)?{re.escape(after)}")
-    try:
-        for match in filter(None, map(pattern.fullmatch, os.listdir(folder or "."))):
-            sibling = os.path.join(folder, match[0])
-            if os.path.isfile(sibling) and _author(sibling) == (run, int(match[1])):
-                with open(sibling, "r+b") as file:
-                    if _lock(file.fileno()):
-                        os.unlink(sibling)
-    except OSError as error:
-        raise_if_interruption(error)
+        return None
+    run = _RUN.search(head)
+    return run[1].decode("latin-1") if run else None
 
 
 def _names(wanted: str, first: str) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """Outputs that stall, close or are emptied, and files that several processes want."""
 
 import json
-import shutil
 import signal
 
 import pytest
@@ -112,13 +111,12 @@ WORKERS = """
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver", "subprocess"])
-def test_successive_workers_keep_their_files_and_a_new_run_replaces_them(run_python, tmp_path, method):
+def test_successive_workers_keep_their_files_and_a_new_run_replaces_only_the_named_one(run_python, tmp_path, method):
     env = {"RANGE_OUTPUT": "out.json.gz"}
     run_python(WORKERS.format(method=method), env=env)
     assert [names(path) for path in tmp_path.glob("out*")] == [["job"], ["job"]]
     assert [len(json.loads(path.read_text())["graphs"]) for path in tmp_path.glob("graphs*")] == [1, 1]
 
-    shutil.copy(tmp_path / "out.json.gz", tmp_path / "out.1.json.gz")  # named like a worker's
     run_python("import rangesvc; rangesvc.mark('new')", env=env)
-    assert sorted(path.name for path in tmp_path.glob("out*")) == ["out.1.json.gz", "out.json.gz"]
     assert names(tmp_path / "out.json.gz") == ["new"]
+    assert sorted(names(path) for path in tmp_path.glob("out*")) == [["job"], ["new"]]

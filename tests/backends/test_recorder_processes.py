@@ -159,7 +159,8 @@ def test_a_full_disk_gives_one_warning_and_a_file_that_loads(run_python, tmp_pat
     result = run_python(
         """
         import resource, rangesvc
-        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
+        limit = 97 * 4096 + 60  # past its last whole page, a .gz has room for the closing bracket alone
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
         for _ in range(300_000):
             rangesvc.mark("tick")
         print("ran on")
