@@ -89,7 +89,8 @@ def test_ranges_that_begin_during_activation_are_passed_on(run_python):
         sys.addaudithook(during_import)
         rangesvc.mark("first")
         rangesvc.configure(backend="noop")
-        print(sorted({event.get("name") for event in json.load(open("out.json"))} & {"early", "inside", "first"}))
+        names = {event.get("name") for event in json.load(open("out.json"))}
+        print(sorted(names & {"early", "inside", "first"}))
     """
     result = run_python(program, env={"RANGE_BACKEND": "trace", "RANGE_OUTPUT": "out.json"})
     assert result.stdout == "['early', 'first', 'inside']\n"
