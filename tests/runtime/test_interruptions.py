@@ -64,7 +64,6 @@ AT_RANDOM_MOMENTS = """
     for round in range(3000):
         kind = chance.choice([KeyboardInterrupt, TimeoutError, ValueError, RuntimeError])
         raised, suspended = [], []
-        gc.collect(0)
         try:
             signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-6, 5e-4))
             until_interrupted()
