@@ -53,15 +53,20 @@ PyTypeObject AnnotateType = {
 
 /* Only subclasses that are defined later get slots for these methods. */
 static PyObject *extend_annotate(PyObject *module, PyObject *methods) {
-    if (PyDict_Update(AnnotateType.tp_dict, methods) < 0) {
+    /* Borrow the slot that calls a Python __new__: with object's, Python 3.11 would not speed up our calls. */
+    PyObject *model = PyObject_CallFunction((PyObject *)&PyType_Type, "s()O", "model", methods);
+    if (!model || PyDict_Update(AnnotateType.tp_dict, methods) < 0) {
+        Py_XDECREF(model);
         return NULL;
     }
+    AnnotateType.tp_new = ((PyTypeObject *)model)->tp_new;
+    Py_DECREF(model);
     PyType_Modified(&AnnotateType);
     Py_RETURN_NONE;
 }
 
 int annotate_add_to_module(PyObject *module) {
     static PyMethodDef functions[] = {{"extend_annotate", extend_annotate, METH_O, NULL}, {NULL}};
-    AnnotateType.tp_new = PyBaseObject_Type.tp_new; /* torch.compile can trace no other */
+    AnnotateType.tp_new = PyBaseObject_Type.tp_new; /* until extend_annotate */
     return PyModule_AddType(module, &AnnotateType) || PyModule_AddFunctions(module, functions) ? -1 : 0;
 }

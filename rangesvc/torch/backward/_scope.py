@@ -7,7 +7,7 @@ import sys
 from functools import cache, update_wrapper
 from operator import methodcaller
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rangesvc import _core
 from rangesvc._runtime import name_of
@@ -35,9 +35,6 @@ class BackwardScope(_core.annotate):
     """A range, and a second one in each backward pass for the autograd nodes made inside it."""
 
     __slots__ = ("_backward", "_forward", "_leave")
-
-    if not TYPE_CHECKING:
-        __new__ = object.__new__  # the base would take a scope for a function to decorate
 
     def __init__(self, scope: _core.Scope) -> None:
         self._forward = scope
