@@ -42,8 +42,13 @@ def add_range_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_step_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--step", metavar="GLOB", help="take the ranges of this name as the steps")
+
+
 def add_job_options(parser: argparse.ArgumentParser) -> None:
     add_range_options(parser)
+    add_step_option(parser)
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
         "--jobs", type=at_least(1), metavar="N", help="read N files at once (default: one for each core)"

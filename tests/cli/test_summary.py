@@ -45,11 +45,11 @@ def table(output):
 def test_the_tree_has_cpu_and_gpu_time_and_says_how_to_attribute_the_rest(summary, trace):
     output, errors = summary(trace)
     assert table(output) == [
-        ["range", "count", "CPU", "self", "GPU", "self", "busy", "step"],
-        ["ProfilerStep", "1", "100us", "30us", "180us", "-", "180us", "90%"],
-        ["  forward", "1", "20us", "20us", "60us", "60us", "60us", "30%"],
-        ["  backward", "1", "50us", "50us", "120us", "120us", "120us", "60%"],
-        ["all GPU work", "200us", "200us"],
+        ["range", "count", "CPU", "self", "GPU", "self", "busy", "starved", "step"],
+        ["ProfilerStep", "1", "100us", "30us", "180us", "-", "180us", "16us", "90%"],
+        ["  forward", "1", "20us", "20us", "60us", "60us", "60us", "6us", "30%"],
+        ["  backward", "1", "50us", "50us", "120us", "120us", "120us", "0ns", "60%"],
+        ["all GPU work", "200us", "200us", "16us"],
     ]
     assert "launched outside every range: 1 of 3 GPU events" in output
     assert "--modules" in output

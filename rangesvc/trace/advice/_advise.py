@@ -11,7 +11,6 @@ import numpy as np
 from msgspec import Struct, field
 
 from rangesvc.trace.advice._clocks import StepModel
-from rangesvc.trace.advice._loop import with_optimizer_steps
 from rangesvc.trace.advice._step import model_step, stalls_by_step
 from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.model import (
@@ -19,6 +18,7 @@ from rangesvc.trace.model import (
     ROOT,
     CallKind,
     Column,
+    SliceKind,
     Timeline,
     WorkKind,
     covers,
@@ -96,17 +96,15 @@ class Advice(Document, kw_only=True):
 
 
 def advise(attribution: Attribution, blacklist: Sequence[str] = ()) -> Advice:
-    if len(attribution.steps) or not (found := with_optimizer_steps(attribution)):
-        return _advise(attribution, blacklist)
-    advice = _advise(found, blacklist)
-    advice.note += " The trace marks no steps, so each runs from one step of the optimizer to the next."
+    advice = _advise(attribution, blacklist)
+    if (attribution.timeline.slices.kind[attribution.steps] == SliceKind.LOOP).any():
+        advice.note += " The trace marks no steps, so each runs from one step of the optimizer to the next."
     return advice
 
 
 def _advise(attribution: Attribution, blacklist: Sequence[str]) -> Advice:
     timeline, rows = attribution.timeline, attribution.steps
-    wrong = WrongRecords(timeline)
-    trusted = ~(wrong.zero_start | wrong.overlong)
+    trusted = WrongRecords(timeline).trusted
     work_step = step_indices(attribution, attribution.work_step)
     steps = time_steps(attribution, work_step, trusted)
     counted = counted_among(steps, _steps_holding_ranges(attribution))

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from rangesvc.trace.attribution._backward import Backward, join_backward
 from rangesvc.trace.attribution._captures import label_nodes
-from rangesvc.trace.attribution._nesting import OUTSIDE, PROFILER_STEP, Contexts, Nesting
+from rangesvc.trace.attribution._nesting import OUTSIDE, Contexts, Nesting
+from rangesvc.trace.attribution._steps import find_steps, step_holders, steps_at, with_optimizer_steps
 from rangesvc.trace.attribution.replays import GraphLabels, is_marker, match_replays
 from rangesvc.trace.model import (
     NONE,
@@ -29,6 +30,7 @@ from rangesvc.trace.model import (
     gather,
     rows_by_value,
     union_by_group,
+    value_at,
 )
 
 
@@ -100,6 +102,24 @@ class Attribution:
 
     backward: Backward
 
+    #: For each thread with ranges: the times when its own open ranges change, and their path from each on.
+    thread_paths: dict[int, tuple[Column, Column]]
+    #: For each autograd thread, the thread that called `backward()`, or NONE.
+    callers: dict[int, int]
+
+    def open_paths(self, thread: int) -> tuple[Column, Column]:
+        """As `thread_paths`, for any thread. An autograd thread's paths go on from its caller's."""
+        nothing = np.array([np.iinfo(np.int64).min]), np.array([ROOT])
+        times, path = self.thread_paths.get(thread, nothing)
+        if thread not in self.callers:
+            return times, path
+        outer_times, outer = self.thread_paths.get(self.callers[thread], nothing)
+        both = np.union1d(times, outer_times)
+        outer, path = value_at(outer_times, outer, both), value_at(times, path, both)
+        return both, _map_pairs(
+            outer, path, lambda base, inner: self.paths.extend(base, self.paths.names(inner))
+        )
+
     def args(self, context: int, label: int) -> dict[str, Any]:
         """The args of the ranges on a path. Inner ones win."""
         merged: dict[str, Any] = {}
@@ -110,10 +130,18 @@ class Attribution:
 
 
 def attribute(
-    timeline: Timeline, *, modules: bool = False, ops: bool = False, graphs: GraphLabels | None = None
+    timeline: Timeline,
+    *,
+    modules: bool = False,
+    ops: bool = False,
+    graphs: GraphLabels | None = None,
+    step: str | None = None,
 ) -> Attribution:
+    """`step` is a glob for the ranges that are the steps."""
     if len(timeline.node_origins):
         timeline = _with_node_labels(timeline)
+    if step is None:
+        timeline = with_optimizer_steps(timeline)
     slices, calls, work = timeline.slices, timeline.calls, timeline.work
     kinds = [SliceKind.RANGE, SliceKind.SPAN] + [SliceKind.MODULE] * modules + [SliceKind.OPERATOR] * ops
     ranges = np.flatnonzero(np.isin(slices.kind, kinds) & ~is_marker(timeline))
@@ -134,7 +162,7 @@ def attribute(
     slice_context[np.array(contexts.slice)[slice_context] != np.arange(len(slices))] = NONE
     counted = np.flatnonzero(slice_context != NONE)
     self_ns = _self_times(timeline, contexts, slice_context, counted)
-    steps = _find_steps(timeline, counted)
+    steps = find_steps(timeline, counted, step)
     callers = _autograd_callers(timeline, steps)
 
     call_context = np.full(len(calls), OUTSIDE)
@@ -157,7 +185,7 @@ def attribute(
 
     paths = PathTree()
     context_path = contexts.paths_in(paths)
-    call_step = _steps_at(timeline, steps, calls.thread, calls.start)
+    call_step = steps_at(timeline, steps, calls.thread, calls.start)
     work_context = gather(call_context, work.launch, OUTSIDE)
     matching = match_replays(timeline, graphs)
     work_path = extend_paths(paths, context_path[work_context], matching.label, matching.labels)
@@ -168,7 +196,7 @@ def attribute(
         steps=steps,
         slice_context=slice_context,
         slice_path=gather(context_path, slice_context, NONE),
-        slice_step=_steps_at(timeline, steps, slices.thread, slices.start),
+        slice_step=steps_at(timeline, steps, slices.thread, slices.start),
         slice_self_ns=self_ns,
         too_deep=len(ranges) - len(counted),
         call_context=call_context,
@@ -184,6 +212,10 @@ def attribute(
         work_unmatched=matching.unmatched,
         labels=matching.labels,
         backward=join_backward(timeline, contexts, paths, context_path, lambda *at: open_at(*at)[0]),
+        thread_paths={
+            thread: (times, context_path[context]) for thread, (times, context, _) in sweeps.items()
+        },
+        callers=callers,
     )
 
 
@@ -228,39 +260,8 @@ def _self_times(timeline: Timeline, contexts: Contexts, slice_context: Column, c
     return slices.end - slices.start - union_by_group(parent, start, end, len(slices))
 
 
-def _find_steps(timeline: Timeline, counted: Column) -> Column:
-    """The profiler's steps if there are any, or else ours. Where loops nest, those of the inner loop."""
-    slices = timeline.slices
-    for name in (PROFILER_STEP, "step"):
-        index = timeline.names.index(name) if name in timeline.names else NONE
-        named = counted[(slices.name[counted] == index) & (slices.continued[counted] == 0)]
-        if (slices.step[named] != NONE).any():  # an optimizer's own "step" range has no number
-            named = named[slices.step[named] != NONE]
-        innermost = []
-        for _, rows in rows_by_value(slices.thread[named]):
-            steps = named[rows][np.lexsort((-slices.end[named[rows]], slices.start[named[rows]]))]
-            if (slices.step[steps] != NONE).any():
-                keep = np.append(slices.end[steps[1:]] > slices.end[steps[:-1]], True)
-            else:  # with no numbers to go by, an inner "step" is more likely the optimizer's
-                keep = np.append(True, slices.end[steps[1:]] > np.maximum.accumulate(slices.end[steps])[:-1])
-            innermost.append(steps[keep])
-        if innermost:
-            steps = np.concatenate(innermost)
-            return steps[np.argsort(slices.start[steps], kind="stable")]
-    return np.zeros(0, dtype=np.int64)
-
-
-def _step_holders(timeline: Timeline, steps: Column) -> dict[int | str, int]:
-    """For each process in which one thread alone holds steps, that thread."""
-    holders: dict[int | str, int] = {}
-    for thread in np.unique(timeline.slices.thread[steps]).tolist():
-        pid = timeline.threads[thread].pid
-        holders[pid] = NONE if pid in holders else thread
-    return holders
-
-
 def _autograd_callers(timeline: Timeline, steps: Column) -> dict[int, int]:
-    holders = _step_holders(timeline, steps)
+    holders = step_holders(timeline, steps)
     callers = {
         index: holders.get(thread.pid, NONE) if thread.caller == NONE else thread.caller
         for index, thread in enumerate(timeline.threads)
@@ -282,17 +283,3 @@ def _in_engine_callback(timeline: Timeline, thread: int, times: Column) -> NDArr
     in_node = covers(slices.start[nodes], slices.end[nodes], times)
     in_callback: NDArray[np.bool_] = in_operator & ~in_node & (times > slices.start[nodes].min())
     return in_callback
-
-
-def _steps_at(timeline: Timeline, steps: Column, threads: Column, times: Column) -> Column:
-    """The step that each thread, or else its process, was in at each time."""
-    slices = timeline.slices
-    found = np.full(len(times), NONE)
-    holders = _step_holders(timeline, steps)
-    held = {thread: steps[rows] for thread, rows in rows_by_value(slices.thread[steps])}
-    for thread, rows in rows_by_value(threads):
-        own = held.get(thread if thread in held else holders.get(timeline.threads[thread].pid, NONE))
-        if own is not None:
-            step = gather(own, np.searchsorted(slices.start[own], times[rows], side="right") - 1, NONE)
-            found[rows] = np.where(times[rows] < slices.end[step], step, NONE)
-    return found

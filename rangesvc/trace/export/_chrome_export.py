@@ -80,6 +80,8 @@ class ChromeExport:
         columns = "kind name thread start end end_thread parent step args continued"
         for row, values in enumerate(_rows(timeline.slices, columns)):
             kind, name_index, thread, start, end, end_thread, parent, step, args_index, continued = values
+            if kind == SliceKind.LOOP:
+                continue
             name = timeline.names[name_index]
             args = {} if args_index == NONE else dict(timeline.args[args_index])
             if step != NONE and name == PROFILER_STEP:

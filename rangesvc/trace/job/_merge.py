@@ -16,10 +16,12 @@ from rangesvc.trace.model import Column, sum_by_group
 from rangesvc.trace.summary import (
     METRICS,
     Amount,
+    Budget,
     Gpu,
     Kernel,
     Range,
     RankSeries,
+    Share,
     Summary,
     as_one_rank,
     build_summary,
@@ -50,7 +52,8 @@ class Total:
     """
 
     def __init__(self) -> None:
-        self._summary = Summary(ranges=[], gpu=Gpu())
+        self._summary = Summary(ranges=[], gpu=Gpu(), budget=Budget())
+        self._shares: dict[tuple[str, _Path], Share] = {}
         self._is_empty = True
         self._rows: dict[_Path, Range] = {}
         self._kernels: defaultdict[_Path, dict[str, Kernel]] = defaultdict(dict)
@@ -75,12 +78,32 @@ class Total:
         _add_gpu(total.gpu, summary.gpu, is_first=self._is_empty)
         self._is_empty = False
         _add_kernels(self._kernels[()], summary.gpu.kernels)
+        self._add_budget(summary.budget)
         sources = len(total.sources)
         total.steps += [replace(step, source=step.source + sources) for step in summary.steps]
         total.warnings += [replace(flag, source=flag.source + sources) for flag in summary.warnings]
         total.sources += [replace(source, job_rank=ranks[source.job_rank]) for source in summary.sources]
         total.failed += summary.failed
         self._skipped.update(summary.skipped)
+
+    def _add_budget(self, added: Budget | None) -> None:
+        """Call this before the part's sources and steps are added."""
+        total, budget = self._summary, self._summary.budget
+        if budget is None or added is None:
+            total.budget = None
+            return
+        earlier = len(budget.period_ns)
+        budget.source += [source + len(total.sources) for source in added.source]
+        budget.step += [None if step is None else step + len(total.steps) for step in added.step]
+        budget.period_ns += added.period_ns
+        budget.between_ns += added.between_ns
+        for share in added.shares:
+            if (share.kind, share.path) not in self._shares:
+                budget.shares.append(Share(share.kind, share.path))
+                self._shares[share.kind, share.path] = budget.shares[-1]
+            known = self._shares[share.kind, share.path]
+            known.period += [period + earlier for period in share.period]
+            known.ns += share.ns
 
     def _add_durations(self, row: Range, durations: dict[_Path, Column | None]) -> None:
         known, ns = self._durations.setdefault(row.path, bytearray()), durations.get(row.path)

@@ -25,6 +25,8 @@ class ReadOptions(TypedDict, total=False):
     ops: bool
     #: Labels for graph replays. By default, the graphs files that lie among the traces.
     graphs: LabelSource | None
+    #: A glob for the ranges that are the steps. By default the marked steps, or else the optimizer's.
+    step: str | None
     #: How many files to read at once. By default, one for each core.
     jobs: int | str | None
     #: The address of a Dask cluster that reads the files.

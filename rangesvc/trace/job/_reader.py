@@ -56,7 +56,8 @@ class Reader:
         timeline = read(os.path.join(self.folder, path), progress=progress)
         if self.folder:
             timeline.path = path
-        return attribute(timeline, graphs=self._labels_for(timeline), **self._what_counts)
+        graphs, step = self._labels_for(timeline), self.options.get("step")
+        return attribute(timeline, graphs=graphs, step=step, **self._what_counts)
 
     def graphs_path(self, timeline: Timeline) -> str | None:
         return self.graphs.path_for(rank_in_name(timeline.path) if timeline.rank is None else timeline.rank)

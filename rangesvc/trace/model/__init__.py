@@ -14,6 +14,7 @@ from rangesvc.trace.model._intervals import (
     rows_by_value,
     sum_by_group,
     union_by_group,
+    value_at,
 )
 from rangesvc.trace.model._paths import ROOT, PathTree
 from rangesvc.trace.model._timeline import (
@@ -62,4 +63,5 @@ __all__ = [
     "rows_by_value",
     "sum_by_group",
     "union_by_group",
+    "value_at",
 ]

@@ -8,12 +8,17 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from rangesvc.trace.model._timeline import Column
+from rangesvc.trace.model._timeline import NONE, Column
 
 
 def gather(values: Column, rows: Column, default: int) -> Column:
     """`values[rows]`, with `default` where a row is NONE."""
     return np.append(values, default)[rows]
+
+
+def value_at(changes: Column, values: Column, times: Column) -> Column:
+    """The value from the last of the sorted `changes` at or before each time, or NONE before the first."""
+    return gather(values, np.searchsorted(changes, times, side="right") - 1, NONE)
 
 
 def sum_by_group(group: Column, values: Column, groups: int) -> Column:

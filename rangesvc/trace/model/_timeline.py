@@ -55,6 +55,7 @@ class SliceKind(IntEnum):
     SPAN = 1  # a start/end range
     MODULE = 2  # a range only with `modules`
     OPERATOR = 3  # a range only with `ops`
+    LOOP = 4  # no range: a step that the trace does not mark, found from the optimizer
 
 
 class Slices(Table):

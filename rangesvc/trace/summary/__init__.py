@@ -4,6 +4,7 @@
 - `METRICS` declares each figure of a range. `metrics_in` and `shown_value` choose what a view shows.
 - `counted_steps` and `typical_step` are the rule for every median of steps. A step counts if it ended and
   launched GPU work. Where none did, each that ended counts, but for an empty last one of a file.
+- `budget/` gives every nanosecond of every step's period one owner. Verdicts are derived from it.
 - `remedy_for` says what to do about work that has no range. `WrongRecords` finds a profiler's bad records.
 """
 
@@ -37,12 +38,14 @@ from rangesvc.trace.summary._schema import (
     Summary,
 )
 from rangesvc.trace.summary._steps import step_indices, step_share, time_steps
+from rangesvc.trace.summary.budget import Budget, Share
 from rangesvc.trace.summary.metrics import Metric, Place, is_communication
 
 __all__ = [
     "METRICS",
     "TOP_KERNELS",
     "Amount",
+    "Budget",
     "Document",
     "Failure",
     "Flag",
@@ -54,6 +57,7 @@ __all__ = [
     "Range",
     "RankSeries",
     "Series",
+    "Share",
     "Source",
     "Spread",
     "Step",

@@ -26,6 +26,7 @@ from rangesvc.trace.summary._schema import (
     Summary,
 )
 from rangesvc.trace.summary._steps import step_indices, time_steps
+from rangesvc.trace.summary.budget import add_up, find_owners, find_periods
 from rangesvc.trace.summary.metrics import Facts, Rollup, communicating, measure
 
 _NEVER = np.iinfo(np.int64).max
@@ -41,10 +42,13 @@ class _Replayed(NamedTuple):
 def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS) -> Summary:
     """Keep the top `kernels` of each range, or all for None."""
     timeline = attribution.timeline
-    rollup, wrong = Rollup(attribution.paths), WrongRecords(timeline)
+    wrong = WrongRecords(timeline)
+    periods = find_periods(attribution, wrong.trusted)
+    owners = find_owners(attribution, periods, wrong.trusted, communicating(timeline))
+    rollup = Rollup(attribution.paths)  # only now, since an owner can have a new path
     work_step = step_indices(attribution, attribution.work_step)
     replayed = _replayed_paths(attribution)
-    columns = measure(Facts(attribution, rollup, ~wrong.zero_start, replayed.path))
+    columns = measure(Facts(attribution, rollup, ~wrong.zero_start, replayed.path, owners))
     rank = rank_in_name(timeline.path) if timeline.rank is None else timeline.rank
     top = _top_kernels(attribution, rollup, kernels)
     series = _series(attribution, rollup, work_step, replayed)
@@ -66,10 +70,11 @@ def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS) -
     return Summary(
         ranges=ranges,
         gpu=gpu,
-        steps=time_steps(attribution, work_step, trusted=~wrong.zero_start & ~wrong.overlong),
+        steps=time_steps(attribution, work_step, wrong.trusted),
         sources=[Source(json_name(timeline.path), timeline.producer, rank, rank or 0)],
         warnings=wrong.flags() + _depth_flags(attribution),
         skipped=dict(timeline.skipped),
+        budget=add_up(owners, periods, attribution.paths),
     )
 
 

@@ -24,6 +24,8 @@ class WrongRecords:
         self.early = (work.start < launched) & ~self.zero_start
         self.overlong = _overlong(timeline, ~self.zero_start & (work.kind != WorkKind.GRAPH))
         self.early &= ~self.overlong
+        #: The work whose times can place it in a step.
+        self.trusted = ~self.zero_start & ~self.overlong
 
     def flags(self) -> list[Flag]:
         kinds = {

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from rangesvc.trace.summary._document import Document
+from rangesvc.trace.summary.budget import Budget
 from rangesvc.trace.summary.metrics import DECLARED
 
 TOP_KERNELS = 5
@@ -81,6 +82,7 @@ class Range(Struct):
     ranks: Spread | None = None
     # A new metric goes last, because pickles hold the fields in order. It is `int | None = None`,
     # so that a summary that was saved without it loads, and claims no value.
+    starved_ns: int | None = None
 
 
 #: In the order of the fields, which is that of the columns too.
@@ -101,6 +103,7 @@ class Gpu(Struct):
     #: The work of graph replays: by how its node was found, and the rest by why it was not.
     graph_matched: dict[str, Amount] = field(default_factory=dict)
     graph_unmatched: dict[str, Amount] = field(default_factory=dict)
+    starved_ns: int | None = None
 
 
 class Step(Struct, gc=False):
@@ -163,6 +166,8 @@ class Summary(Document, kw_only=True):
     skipped: dict[str, int] = field(default_factory=dict)
     straggler: Straggler | None = None
     failed: list[Failure] = field(default_factory=list)
+    #: None if any of the sources is a summary that was saved without one.
+    budget: Budget | None = None
 
     def to_pandas(self) -> Any:
         """A `pandas.DataFrame` with a row for each range: its path, joined with "/", and every metric."""

@@ -11,6 +11,7 @@ from rangesvc.trace.attribution._attribute import attribute
 from rangesvc.trace.model._paths import ROOT
 from rangesvc.trace.model._timeline import Calls, Slices, Stream, Thread, Timeline, Work, WorkKind
 from rangesvc.trace.readers import read
+from rangesvc.trace.summary.budget import Owners
 from rangesvc.trace.summary.metrics import Facts, Rollup, breakdown, is_communication
 
 EPOCH = 1_700_000_000_000_000_001  # more digits than a float holds
@@ -51,7 +52,9 @@ def split(pieces):
     calls = Calls(name=[0] * len(pieces), thread=[0] * len(pieces), start=launches, end=launches)
     result = attribute(Timeline("made", "test", names, [Thread(1, 1)], STREAMS, slices, calls, work))
     placed = np.array([piece.placed for piece in pieces], dtype=bool)
-    columns = breakdown.measure(Facts(result, Rollup(result.paths), placed, np.zeros(0, dtype=np.int64)))
+    columns = breakdown.measure(
+        Facts(result, Rollup(result.paths), placed, np.zeros(0, dtype=np.int64), Owners())
+    )
     return {
         "/".join(result.paths.names(path)): tuple(columns[key][path] for key in KEYS)
         for path in range(len(result.paths))
@@ -162,7 +165,13 @@ HTA_FIGURES = {0: (210_320, 396_199, 675_191, 14.95), 1: (271_973, 379_053, 651_
 def test_real_nccl_traces_agree_with_holistic_trace_analysis(shared_traces, rank):
     result = attribute(read(shared_traces / "kineto-nvidia" / f"nccl_rank{rank}.json.gz"))
     columns = breakdown.measure(
-        Facts(result, Rollup(result.paths), result.timeline.work.start > 0, np.zeros(0, dtype=np.int64))
+        Facts(
+            result,
+            Rollup(result.paths),
+            result.timeline.work.start > 0,
+            np.zeros(0, dtype=np.int64),
+            Owners(),
+        )
     )
     compute, communication, exposed, idle = (columns[key][ROOT] for key in KEYS)
     *microseconds, overlap = HTA_FIGURES[rank]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.model import Column
+from rangesvc.trace.summary.budget import Owners
 from rangesvc.trace.summary.metrics._rollup import Rollup
 
 #: For each metric's key, a value for each of `Attribution.paths`. None means that it was not measured.
@@ -25,6 +26,8 @@ class Facts(NamedTuple):
     placed: NDArray[np.bool_]
     #: Each path inside a graph, once for each replay in which it ran.
     replayed_paths: Column
+    #: Who owns each stretch of the whole steps' periods.
+    owners: Owners
 
 
 class Place(Flag):

@@ -1,0 +1,110 @@
+"""Which slices are the steps: those that the user names, the marked ones, or else the optimizer's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rangesvc.trace.attribution._nesting import PROFILER_STEP
+from rangesvc.trace.model import NONE, Column, SliceKind, Slices, Timeline, gather, rows_by_value
+
+_MARKED = (PROFILER_STEP, "step")
+
+
+def with_optimizer_steps(timeline: Timeline) -> Timeline:
+    """If no step is marked, add one from the end of each step of the first optimizer to that of the next."""
+    slices = timeline.slices
+    rows = np.flatnonzero(
+        _named(timeline, lambda name: name.startswith(("Optimizer.step#", "optimizer.step")))
+    )
+    is_range = np.isin(slices.kind, (SliceKind.RANGE, SliceKind.SPAN))
+    if not len(rows) or (is_range & _named(timeline, _MARKED.__contains__)).any():
+        return timeline
+    first = rows[slices.start[rows].argmin()]
+    for column in (slices.name, slices.thread, slices.continued):
+        rows = rows[column[rows] == column[first]]
+    rows = _outermost(slices, rows[slices.unfinished[rows] == 0])
+    if len(rows) < 2:
+        return timeline
+    added = Slices(
+        kind=np.full(len(rows) - 1, SliceKind.LOOP),
+        name=slices.name[rows[1:]],
+        thread=slices.thread[rows[1:]],
+        start=slices.end[rows[:-1]],
+        end=slices.end[rows[1:]],
+        step=np.arange(1, len(rows)),
+    )
+    columns = {name: np.append(getattr(slices, name), getattr(added, name)) for name in Slices.column_names()}
+    return replace(timeline, slices=Slices(**columns))
+
+
+def find_steps(timeline: Timeline, ranges: Column, glob: str | None) -> Column:
+    """Rows of the slices, by start. Where marked loops nest, those of the inner loop."""
+    slices = timeline.slices
+    ranges = ranges[slices.continued[ranges] == 0]
+    if glob is not None:
+        named = _named(timeline, lambda name: _fits(name, glob))
+        return _on_each_thread(slices, ranges[named[ranges]], _outermost)
+    for name in _MARKED:
+        rows = ranges[_named(timeline, name.__eq__)[ranges]]
+        if (numbered := slices.step[rows] != NONE).any():  # an optimizer's own "step" range has no number
+            return _on_each_thread(slices, rows[numbered], _innermost)
+        if len(rows):  # with no numbers to go by, an inner "step" is more likely the optimizer's
+            return _on_each_thread(slices, rows, _outermost)
+    return np.flatnonzero(slices.kind == SliceKind.LOOP)
+
+
+def _fits(name: str, glob: str) -> bool:
+    """The profiler's steps have lost their numbers, but a user may type them as a viewer shows them."""
+    return name == glob or fnmatchcase(name, glob) or (name == PROFILER_STEP and glob == f"{name}#*")
+
+
+def _named(timeline: Timeline, is_wanted: Callable[[str], bool]) -> NDArray[np.bool_]:
+    return np.array([*map(is_wanted, timeline.names)], dtype=bool)[timeline.slices.name]
+
+
+def _on_each_thread(slices: Slices, rows: Column, choose: Callable[[Slices, Column], Column]) -> Column:
+    chosen = [choose(slices, rows[own]) for _, own in rows_by_value(slices.thread[rows])]
+    rows = np.concatenate([rows[:0], *chosen])
+    return rows[np.argsort(slices.start[rows], kind="stable")]
+
+
+def _innermost(slices: Slices, rows: Column) -> Column:
+    rows = rows[np.lexsort((-slices.end[rows], slices.start[rows]))]
+    holds_next = np.zeros(len(rows), dtype=bool)
+    holds_next[:-1] = slices.end[rows[1:]] <= slices.end[rows[:-1]]
+    return rows[~holds_next]
+
+
+def _outermost(slices: Slices, rows: Column) -> Column:
+    rows = rows[np.lexsort((-slices.end[rows], slices.start[rows]))]
+    is_inside = np.zeros(len(rows), dtype=bool)
+    is_inside[1:] = slices.end[rows[1:]] <= np.maximum.accumulate(slices.end[rows])[:-1]
+    return rows[~is_inside]
+
+
+def step_holders(timeline: Timeline, steps: Column) -> dict[int | str, int]:
+    """For each process in which one thread alone holds steps, that thread."""
+    holders: dict[int | str, int] = {}
+    for thread in np.unique(timeline.slices.thread[steps]).tolist():
+        pid = timeline.threads[thread].pid
+        holders[pid] = NONE if pid in holders else thread
+    return holders
+
+
+def steps_at(timeline: Timeline, steps: Column, threads: Column, times: Column) -> Column:
+    """The step that each thread, or else its process, was in at each time."""
+    slices = timeline.slices
+    found = np.full(len(times), NONE)
+    holders = step_holders(timeline, steps)
+    held = {thread: steps[rows] for thread, rows in rows_by_value(slices.thread[steps])}
+    for thread, rows in rows_by_value(threads):
+        own = held.get(thread if thread in held else holders.get(timeline.threads[thread].pid, NONE))
+        if own is not None:
+            step = gather(own, np.searchsorted(slices.start[own], times[rows], side="right") - 1, NONE)
+            found[rows] = np.where(times[rows] < slices.end[step], step, NONE)
+    return found

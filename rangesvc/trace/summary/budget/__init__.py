@@ -1,0 +1,21 @@
+"""The budget of a step: one owner for every nanosecond of every period.
+
+`find_periods` cuts a trace into periods, and `find_owners` gives each stretch of them a kind and a path.
+`add_up` makes the `Budget` that a summary holds, from which every verdict is derived.
+"""
+
+from rangesvc.trace.summary.budget._owners import Kind, Owners, add_up, find_owners
+from rangesvc.trace.summary.budget._periods import Periods, find_periods
+from rangesvc.trace.summary.budget._schema import Budget, KindName, Share
+
+__all__ = [
+    "Budget",
+    "Kind",
+    "KindName",
+    "Owners",
+    "Periods",
+    "Share",
+    "add_up",
+    "find_owners",
+    "find_periods",
+]

@@ -1,0 +1,157 @@
+"""Gives every nanosecond of a period to one owner: a kind of time, and a path of ranges."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.model import (
+    NONE,
+    ROOT,
+    Column,
+    PathTree,
+    Table,
+    WorkKind,
+    gather,
+    rows_by_value,
+    sum_by_group,
+    value_at,
+)
+from rangesvc.trace.summary.budget._periods import Periods
+from rangesvc.trace.summary.budget._schema import Budget, KindName, Share
+
+_LATEST = np.iinfo(np.int64).max
+
+
+class Kind(IntEnum):
+    """What the GPU is doing. Of the first three, an earlier one hides a later one."""
+
+    COMPUTE = 0
+    COMMUNICATION = 1
+    COPY = 2
+    STARVED = 3  # idle, and the launch call of its next work has not returned
+    QUEUED = 4  # idle, though its next work is launched
+    UNKNOWN = 5  # idle, and its next work has no launch in the trace
+    HOST = 6  # the trace has no GPU work
+
+
+class Owners(Table):
+    """Stretches of time with one owner each. Those of a period are in order, and cover it exactly."""
+
+    period: Column  # into Periods
+    start: Column
+    end: Column
+    kind: Column
+    path: Column
+    work: Column  # into Timeline.work: what runs or, on an idle GPU, what comes next
+    thread: Column  # for starved and host time, the thread whose ranges give the path
+
+
+def find_owners(
+    attribution: Attribution, periods: Periods, trusted: NDArray[np.bool_], communicates: NDArray[np.bool_]
+) -> Owners:
+    """The GPUs of one process count as one, which is idle when they all are."""
+    gpu = _Gpu(attribution, trusted, communicates)
+    parts = [
+        _owners_on_thread(attribution, gpu, periods, thread, rows)
+        for thread, rows in rows_by_value(periods.thread)
+    ]
+    if len(parts) <= 1:
+        return parts[0] if parts else Owners()
+    return Owners(
+        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in Owners.column_names()}
+    )
+
+
+class _Gpu:
+    """What the GPU is doing at any time."""
+
+    def __init__(
+        self, attribution: Attribution, trusted: NDArray[np.bool_], communicates: NDArray[np.bool_]
+    ) -> None:
+        work, calls = attribution.timeline.work, attribution.timeline.calls
+        self._work = work
+        # Of work that starts at the same moment, that which was launched first comes first.
+        order = np.lexsort((gather(calls.start, work.launch, _LATEST), work.start))
+        self._order = order[trusted[order]]
+        self._launched = gather(calls.end, work.launch, _LATEST)
+        self.launcher = gather(calls.thread, work.launch, NONE)
+        copies = np.isin(work.kind, (WorkKind.COPY, WorkKind.MEMSET))
+        self._kind = np.select([communicates, copies], [Kind.COMMUNICATION, Kind.COPY], Kind.COMPUTE)
+        with_launch = self._order[work.launch[self._order] != NONE]
+        #: The times at which the answer of `at` can change.
+        self.changes = np.concatenate(
+            [work.start[self._order], work.end[self._order], self._launched[with_launch]]
+        )
+
+    def at(self, times: Column) -> tuple[Column, Column]:
+        """The kind of each time, and the work that runs or comes next."""
+        work, order = self._work, self._order
+        if not len(order):
+            return np.full(len(times), Kind.HOST), np.full(len(times), NONE)
+        row = np.append(order, NONE)[np.searchsorted(work.start[order], times, side="right")]
+        kind = np.select(
+            [row == NONE, work.launch[row] == NONE, times < self._launched[row]],
+            [Kind.STARVED, Kind.UNKNOWN, Kind.STARVED],
+            Kind.QUEUED,
+        )
+        for busy in (Kind.COPY, Kind.COMMUNICATION, Kind.COMPUTE):
+            rows = order[self._kind[order] == busy]
+            if len(rows):
+                # Of several that are running, the one that started first.
+                first = np.searchsorted(np.maximum.accumulate(work.end[rows]), times, side="right")
+                running = np.append(work.start[rows], _LATEST)[first] <= times
+                kind[running], row[running] = busy, rows[first[running]]
+        return kind, row
+
+
+def _owners_on_thread(
+    attribution: Attribution, gpu: _Gpu, periods: Periods, thread: int, rows: Column
+) -> Owners:
+    start, end = periods.start[rows], periods.end[rows]
+    threads = {thread, *np.unique(gpu.launcher[gpu.launcher != NONE]).tolist()}
+    open_paths = {each: attribution.open_paths(each) for each in threads}
+    edges = np.sort(
+        np.concatenate([start, end, gpu.changes, *(times[1:] for times, _ in open_paths.values())])
+    )
+    begins, ends = edges[:-1], edges[1:]
+    period = value_at(start, rows, begins)
+    inside = (begins < ends) & (period != NONE) & (begins < periods.end[period])
+    begins, ends, period = begins[inside], ends[inside], period[inside]
+
+    kind, work = gpu.at(begins)
+    path = np.where(kind == Kind.UNKNOWN, ROOT, gather(attribution.work_path, work, ROOT))
+    on_host = np.flatnonzero((kind == Kind.STARVED) | (kind == Kind.HOST))
+    awaited = np.full(len(begins), NONE)
+    awaited[on_host] = gather(gpu.launcher, work[on_host], thread)
+    for each, own in rows_by_value(awaited[on_host]):
+        path[on_host[own]] = value_at(*open_paths[each], begins[on_host[own]])
+    return Owners(period=period, start=begins, end=ends, kind=kind, path=path, work=work, thread=awaited)
+
+
+def add_up(owners: Owners, periods: Periods, paths: PathTree) -> Budget:
+    """The budget of one trace, which is source 0."""
+    # Packed into one integer, because one column sorts much faster than three.
+    shape = (len(Kind), len(paths), max(len(periods), 1))
+    keys, entry = np.unique(
+        np.ravel_multi_index((owners.kind, owners.path, owners.period), shape), return_inverse=True
+    )
+    ns = sum_by_group(entry, owners.end - owners.start, len(keys))
+    owner, period = np.divmod(keys, shape[-1])
+    shares = []
+    for packed, rows in rows_by_value(owner):
+        kind, path = divmod(packed, len(paths))
+        shares.append(
+            Share(get_args(KindName)[kind], paths.names(path), period[rows].tolist(), ns[rows].tolist())
+        )
+    return Budget(
+        source=[0] * len(periods),
+        step=[None if step == NONE else step for step in periods.step.tolist()],
+        period_ns=(periods.end - periods.start).tolist(),
+        between_ns=periods.between.tolist(),
+        shares=shares,
+    )

@@ -1,0 +1,78 @@
+"""A step's period runs from its start to the next step's. The last ends with its range or its GPU work."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.model import NONE, Column, Table, rows_by_value, union_by_group
+
+_EARLIEST = np.iinfo(np.int64).min
+
+
+class Periods(Table):
+    """In order of their starts. Those of one thread do not overlap."""
+
+    step: Column  # a position in Attribution.steps, or NONE for a trace with no steps
+    thread: Column  # the steps' thread, or NONE if the trace has none
+    start: Column
+    end: Column
+    between: Column  # from the end of the step's range to the start of the next
+
+
+def find_periods(attribution: Attribution, trusted: NDArray[np.bool_]) -> Periods:
+    """The periods of the whole steps. Only the `trusted` work has a place in time."""
+    if not len(attribution.steps):
+        return _whole_trace(attribution, trusted)
+    slices, work = attribution.timeline.slices, attribution.timeline.work
+    steps = slices.take(attribution.steps)
+    in_step = trusted & (attribution.work_step != NONE)
+    work_end = np.full(len(slices), _EARLIEST)
+    np.maximum.at(work_end, attribution.work_step[in_step], work.end[in_step])
+    work_end = work_end[attribution.steps]
+    ranges = (attribution.slice_path != NONE) & (attribution.slice_step != NONE)
+    ranges[attribution.steps] = False
+    is_empty = (work_end == _EARLIEST) & ~np.isin(attribution.steps, attribution.slice_step[ranges])
+
+    end, between = np.maximum(steps.end, work_end), np.zeros(len(steps), dtype=np.int64)
+    is_whole = steps.unfinished == 0
+    for _, rows in rows_by_value(steps.thread):
+        # A profiler that stops leaves a last step with nothing in it.
+        if is_whole[rows[-1]] and is_empty[rows[-1]] and not is_empty[rows[:-1]].all():
+            is_whole[rows[-1]] = False
+            end[rows[-2]] = max(end[rows[-2]], steps.start[rows[-1]])
+            rows = rows[:-1]
+        end[rows[:-1]] = steps.start[rows[1:]]
+        between[rows[:-1]] = np.maximum(end[rows[:-1]] - steps.end[rows[:-1]], 0)
+    periods = Periods(
+        step=np.arange(len(steps)), thread=steps.thread, start=steps.start, end=end, between=between
+    )
+    return periods.take(is_whole)
+
+
+def _whole_trace(attribution: Attribution, trusted: NDArray[np.bool_]) -> Periods:
+    timeline = attribution.timeline
+    slices, calls, work = timeline.slices, timeline.calls, timeline.work
+    starts = np.concatenate([slices.start, calls.start, work.start[trusted]])
+    if not len(starts):
+        return Periods()
+    end = np.concatenate([slices.end, calls.end, work.end[trusted]]).max()
+    return Periods(
+        step=[NONE], thread=[_main_thread(attribution)], start=[starts.min()], end=[end], between=[0]
+    )
+
+
+def _main_thread(attribution: Attribution) -> int:
+    """The thread that launches most work, or else the one that spends longest in ranges."""
+    timeline = attribution.timeline
+    slices, launch = timeline.slices, timeline.work.launch
+    if len(launchers := timeline.calls.thread[launch[launch != NONE]]):
+        thread = int(np.bincount(launchers).argmax())
+        caller = attribution.callers.get(thread, NONE)
+        return thread if caller == NONE else caller
+    rows = np.flatnonzero(attribution.slice_path != NONE)
+    if not len(rows):
+        return NONE
+    covered = union_by_group(slices.thread[rows], slices.start[rows], slices.end[rows], len(timeline.threads))
+    return int(covered.argmax())
