@@ -128,6 +128,7 @@ class Total:
             if durations := self._durations[row.path]:
                 set_from_durations(row, np.sort(np.frombuffer(durations, dtype=np.int64)))
         total.straggler = find_straggler(total)
+        total.stragglers = [total.straggler] if total.straggler else []
         return total
 
 

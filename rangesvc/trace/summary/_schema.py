@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from rangesvc.trace.summary._document import Document
-from rangesvc.trace.summary.budget import Budget
+from rangesvc.trace.summary.budget import Budget, KindName
 from rangesvc.trace.summary.metrics import DECLARED
 
 TOP_KERNELS = 5
@@ -133,14 +133,21 @@ class Failure(Struct):
 
 
 class Straggler(Struct):
-    """The rank that the others wait for."""
+    """A rank that the others wait for."""
 
     rank: int
-    #: The deepest range that explains most of its extra work, or ().
+    #: The deepest range that holds most of its extra time, or in which it hangs. Empty outside every range.
     path: tuple[str, ...]
-    #: Its work in a step, less the median rank's.
+    #: How late it is in a typical one of `steps`. In a hang, how long the others have waited.
     excess_ns: int
+    #: Whole sentences, with the numbers.
     evidence: str
+    #: The budget's kind of its extra time. None in a hang, and where the budget does not show the cause.
+    kind: KindName | None = None
+    #: The numbers of the steps in which it is late. Empty for traces with no steps.
+    steps: list[int] = field(default_factory=list)
+    #: The job stopped while the others were waiting for it.
+    hung: bool = False
 
 
 class Flag(Struct):
@@ -168,6 +175,10 @@ class Summary(Document, kw_only=True):
     failed: list[Failure] = field(default_factory=list)
     #: None if any of the sources is a summary that was saved without one.
     budget: Budget | None = None
+    #: Hangs first, then the costliest. `straggler` is the first of them.
+    stragglers: list[Straggler] = field(default_factory=list)
+    #: Where the traces cannot tell who waits for whom: sentences that say so, and what to record.
+    straggler_doubt: str | None = None
 
     def to_pandas(self) -> Any:
         """A `pandas.DataFrame` with a row for each range: its path, joined with "/", and every metric."""
