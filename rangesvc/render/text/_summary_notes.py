@@ -30,6 +30,7 @@ def print_notes(summary: Summary, *, explain_share: bool = True) -> None:
     if summary.straggler:
         notes.append(f"Straggler: {summary.straggler.evidence}")
     notes += [*_unattributed_notes(gpu), *_graph_notes(gpu)]
+    notes += summary.assumptions
     if notes:
         width = min(screen_width(), _WIDEST_PROSE)
         print(

@@ -4,6 +4,7 @@
 - `METRICS` declares each figure of a range. `metrics_in` and `shown_value` choose what a view shows.
 - `counted_steps` and `typical_step` are the rule for every median of steps. A step counts if it ended and
   launched GPU work. Where none did, each that ended counts, but for an empty last one of a file.
+- `job_ranks` says which ranks a job has, and whose each source is.
 - `budget/` gives every nanosecond of every step's period one owner. Verdicts are derived from it.
 - `remedy_for` says what to do about work that has no range. `WrongRecords` finds a profiler's bad records.
 """
@@ -19,6 +20,7 @@ from rangesvc.trace.summary._columns import metrics_in, ran_on_cpu, shown_value
 from rangesvc.trace.summary._counted_steps import counted_among, counted_steps, typical_step
 from rangesvc.trace.summary._document import Document
 from rangesvc.trace.summary._flags import Mask, WrongRecords
+from rangesvc.trace.summary._job_ranks import JobRanks, job_ranks
 from rangesvc.trace.summary._reasons import remedy_for
 from rangesvc.trace.summary._schema import (
     METRICS,
@@ -50,6 +52,7 @@ __all__ = [
     "Failure",
     "Flag",
     "Gpu",
+    "JobRanks",
     "Kernel",
     "Mask",
     "Metric",
@@ -69,6 +72,7 @@ __all__ = [
     "counted_among",
     "counted_steps",
     "is_communication",
+    "job_ranks",
     "json_name",
     "metrics_in",
     "ran_on_cpu",

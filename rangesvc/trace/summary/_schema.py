@@ -117,12 +117,17 @@ class Step(Struct, gc=False):
 
 
 class Source(Struct):
+    """One process in one file."""
+
     path: str
     producer: str
     #: What the trace says, or else its name.
     rank: int | None
-    #: The rank in `Range.by_rank`. Files with no rank get numbers that no other file has.
-    job_rank: int = 0
+    #: The rank in `Range.by_rank`: see `job_ranks`. Where no process states one, they are numbered in order.
+    #: None for a helper, such as a front end or a loader's worker, which is in the sums but is no rank.
+    job_rank: int | None = 0
+    host: str | None = None
+    pid: int | None = None
 
 
 class Failure(Struct):
@@ -179,6 +184,8 @@ class Summary(Document, kw_only=True):
     stragglers: list[Straggler] = field(default_factory=list)
     #: Where the traces cannot tell who waits for whom: sentences that say so, and what to record.
     straggler_doubt: str | None = None
+    #: Sentences on what was assumed about the files, such as that several are windows of one process.
+    assumptions: list[str] = field(default_factory=list)
 
     def to_pandas(self) -> Any:
         """A `pandas.DataFrame` with a row for each range: its path, joined with "/", and every metric."""
