@@ -111,7 +111,9 @@ WORKERS = """
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver", "subprocess"])
-def test_successive_workers_keep_their_files_and_a_new_run_replaces_only_the_named_one(run_python, tmp_path, method):
+def test_successive_workers_keep_their_files_and_a_new_run_replaces_only_the_named_one(
+    run_python, tmp_path, method
+):
     env = {"RANGE_OUTPUT": "out.json.gz"}
     run_python(WORKERS.format(method=method), env=env)
     assert [names(path) for path in tmp_path.glob("out*")] == [["job"], ["job"]]

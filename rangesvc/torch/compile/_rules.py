@@ -58,7 +58,8 @@ def see_through(proxy_class: type) -> None:
 
 def _fold_enabled(module: Any) -> None:
     """A program can branch on `enabled()`, so compiled code gets its true answer, as a constant."""
-    torch.compiler.substitute_in_graph(module.enabled, can_constant_fold_through=True)(lambda: True)
+    substitute: Any = torch.compiler.substitute_in_graph(module.enabled, can_constant_fold_through=True)
+    substitute(lambda: True)
 
 
 def install_rules() -> None:
