@@ -24,6 +24,7 @@ from rangesvc.render import printable
 _COMMANDS = {
     "run": "Run a program and print a tree of its ranges.",
     "doctor": "Find out why no ranges show up.",
+    "explain": "Say where a step's time goes, and what to try next.",
     "summary": "Print the CPU and GPU time of every range in a trace.",
     "annotate": "Write a copy of a trace whose GPU events carry their ranges.",
     "report": "Write one HTML file that shows a whole job.",

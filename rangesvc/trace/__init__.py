@@ -1,16 +1,21 @@
 """The analysis, as a library: read profilers' traces, and find the CPU and GPU time of every range.
 
-`summarise`, `compare` and `advise` take the options of `rangesvc summary`, `diff` and `advise` as keywords,
-and return what those commands print with `--json`. Bad input raises `TraceError`, and a doubt about the
-input is a `TraceWarning`. `load` keeps one trace in memory, and `annotate_trace` labels a loaded one.
+`explain`, `summarise`, `compare` and `advise` take the options of `rangesvc explain`, `summary`, `diff` and
+`advise` as keywords, and return what those commands print with `--json`. Bad input raises `TraceError`, and
+a doubt about the input is a `TraceWarning`. `load` keeps one trace in memory, and `annotate_trace` labels a
+loaded one.
 """
 
 from typing import TYPE_CHECKING
 
 from rangesvc._util import lazy_names
+
+# Not lazy: the folder explain/ takes this name when it is first imported, so that must come first.
+from rangesvc.trace._explain import explain
 from rangesvc.trace._load import Trace, load
 from rangesvc.trace._summarise import ORDERS as ORDERS
 from rangesvc.trace._summarise import summarise
+from rangesvc.trace.explain import Entry, Explanation, Finding, Gap
 from rangesvc.trace.job import Listener, ReadOptions, TraceWarning
 from rangesvc.trace.model import TraceError
 from rangesvc.trace.summary import TOP_KERNELS as TOP_KERNELS
@@ -57,8 +62,12 @@ __all__ = [
     "Blocker",
     "Change",
     "Diff",
+    "Entry",
+    "Explanation",
     "Failure",
+    "Finding",
     "Flag",
+    "Gap",
     "Gpu",
     "Kernel",
     "KernelChange",
@@ -80,6 +89,7 @@ __all__ = [
     "advise",
     "annotate_trace",
     "compare",
+    "explain",
     "load",
     "summarise",
 ]

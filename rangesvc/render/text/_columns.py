@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ _GAP = 2
 _NARROWEST_NAME = 16
 _WIDEST_NAME = 120
 _DEEPEST_INDENT = 20
+_WIDEST_PROSE = 110
 
 
 class Line(NamedTuple):
@@ -28,6 +30,14 @@ class Line(NamedTuple):
 def screen_width() -> int:
     """The terminal's width or `COLUMNS`. A log or a pipe gets whole lines."""
     return shutil.get_terminal_size((80 if sys.stdout.isatty() else sys.maxsize, 0)).columns
+
+
+def paragraph(text: str, indent: int = 2) -> str:
+    """Wrapped to the screen, with every line but the first indented. An option or a path stays whole."""
+    width = min(screen_width(), _WIDEST_PROSE)
+    return textwrap.fill(
+        printable(text), width, subsequent_indent=" " * indent, break_on_hyphens=False, break_long_words=False
+    )
 
 
 def lay_out(lines: Sequence[Line]) -> Iterator[str]:

@@ -1,0 +1,67 @@
+"""Adds up some of a budget's periods, and puts their times in words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from rangesvc._util import format_duration
+from rangesvc.trace.explain._places import Place, fold
+from rangesvc.trace.explain._schema import Entry, Path
+from rangesvc.trace.explain._words import percent, quote
+from rangesvc.trace.summary import Budget, Summary
+
+_NEARLY_ALL = 0.9
+
+
+class Tally:
+    def __init__(self, summary: Summary, budget: Budget, periods: Iterable[int]) -> None:
+        self.summary, self.budget, self.periods = summary, budget, set(periods)
+        self.period_ns = sum(budget.period_ns[period] for period in self.periods)
+        self.between_ns = sum(budget.between_ns[period] for period in self.periods)
+        self.steps = sum(budget.step[period] is not None for period in self.periods)
+        self.kinds: Counter[str] = Counter()
+        self.entries = []
+        for share in budget.shares:
+            if ns := sum(ns for at, ns in zip(share.period, share.ns, strict=True) if at in self.periods):
+                self.entries.append(Entry(share.kind, share.path, ns))
+                self.kinds[share.kind] += ns
+        self.entries.sort(key=lambda entry: -entry.ns)
+        self.places = fold(self.entries, self.period_ns)
+        self.rows = {row.path: row for row in summary.ranges}
+
+    def of(self, periods: Iterable[int]) -> Tally:
+        return Tally(self.summary, self.budget, periods)
+
+    @property
+    def has_steps(self) -> bool:
+        return self.steps == len(self.periods)
+
+    def mean(self, ns: float) -> str:
+        return format_duration(ns / len(self.periods))
+
+    def amount(self, ns: int) -> str:
+        """Such as `2.00 ms a step (25%)`."""
+        return f"{self.mean(ns)}{' a step' if self.has_steps else ''} ({percent(ns, self.period_ns)})"
+
+    def time_in(self, place: Place) -> int:
+        return sum(entry.ns for entry in self.entries if entry.kind == place.kind and place.holds(entry.path))
+
+    def is_between_steps(self, place: Place) -> bool:
+        """Whether it lies in no range but those round the loop."""
+        if place.own_ns < _NEARLY_ALL * place.ns or self.between_ns < _NEARLY_ALL * place.ns:
+            return False
+        row = self.rows.get(place.path)
+        return not place.path or (row is not None and bool(row.by_step.index) and not any(row.by_step.count))
+
+    def where(self, place: Place) -> str:
+        if place.kind in ("starved", "host") and self.is_between_steps(place):
+            return f"between steps, in {quote(place.path)}" if place.path else "between steps"
+        if place.path and place.is_rest:
+            return f"in the rest of {quote(place.path)}"
+        if place.children and not place.path:
+            return "in other ranges" if place.is_rest else "across the ranges"
+        return self.where_is(place.path)
+
+    def where_is(self, path: Path) -> str:
+        return f"in {quote(path)}" if path else "outside every range"
