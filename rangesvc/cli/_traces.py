@@ -49,6 +49,12 @@ def add_step_option(parser: argparse.ArgumentParser) -> None:
 def add_job_options(parser: argparse.ArgumentParser) -> None:
     add_range_options(parser)
     add_step_option(parser)
+    parser.add_argument(
+        "--communication",
+        action="append",
+        metavar="GLOB",
+        help="count the kernels and ranges of this name as collectives too; repeatable",
+    )
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
         "--jobs", type=at_least(1), metavar="N", help="read N files at once (default: one for each core)"

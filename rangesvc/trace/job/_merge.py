@@ -84,6 +84,7 @@ class Total:
         total.warnings += [replace(flag, source=flag.source + sources) for flag in summary.warnings]
         total.sources += [replace(source, job_rank=ranks[source.job_rank]) for source in summary.sources]
         total.failed += summary.failed
+        total.communication = list(dict.fromkeys(total.communication + summary.communication))
         self._skipped.update(summary.skipped)
 
     def _add_budget(self, added: Budget | None) -> None:

@@ -27,6 +27,8 @@ class ReadOptions(TypedDict, total=False):
     graphs: LabelSource | None
     #: A glob for the ranges that are the steps. By default the marked steps, or else the optimizer's.
     step: str | None
+    #: Globs for further kernels and ranges that are collectives.
+    communication: str | Iterable[str] | None
     #: How many files to read at once. By default, one for each core.
     jobs: int | str | None
     #: The address of a Dask cluster that reads the files.
@@ -44,7 +46,17 @@ def checked(options: ReadOptions) -> ReadOptions:
             raise ValueError("jobs does not go with scheduler: the cluster's workers read the files")
     if isinstance(graphs := options.get("graphs"), os.PathLike):
         options["graphs"] = os.fspath(graphs)
+    if (globs := options.get("communication")) is not None:
+        options["communication"] = _glob_list("communication", globs)
     return options
+
+
+def _glob_list(option: str, globs: str | Iterable[str]) -> tuple[str, ...]:
+    """A string is one glob, since kernels' names have commas."""
+    listed = tuple(globs) if isinstance(globs, Iterable) and not isinstance(globs, str) else (globs,)
+    if not all(isinstance(glob, str) for glob in listed):
+        raise ValueError(f"{option} must be a string or a list of strings, not {globs!r}")
+    return listed
 
 
 def whole_number(option: str, value: SupportsIndex | str, least: int) -> int:

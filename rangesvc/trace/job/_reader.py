@@ -36,6 +36,10 @@ class Reader:
         return {"modules": self.options.get("modules", False), "ops": self.options.get("ops", False)}
 
     @property
+    def _communication(self) -> tuple[str, ...]:
+        return tuple(self.options.get("communication") or ())
+
+    @property
     def _needs_graphs(self) -> bool:
         """False where the graphs files were only found among the traces."""
         return self.options.get("graphs") is not None
@@ -44,7 +48,9 @@ class Reader:
         located = os.path.join(self.folder, path)
         try:
             if own_format(located) == "summary":
-                return Part(read_saved(located), {})
+                saved = read_saved(located)
+                saved.communication += self._communication  # for its ranges: its kernels are added up
+                return Part(saved, {})
             part = part_of(self.attribute(path, progress), self.kernels)
         except (TraceError, OSError) as error:
             return failure(path, str(error).replace(located, path))
@@ -56,6 +62,7 @@ class Reader:
         timeline = read(os.path.join(self.folder, path), progress=progress)
         if self.folder:
             timeline.path = path
+        timeline.communication = self._communication
         graphs, step = self._labels_for(timeline), self.options.get("step")
         return attribute(timeline, graphs=graphs, step=step, **self._what_counts)
 

@@ -16,6 +16,7 @@ from rangesvc.trace.model._intervals import (
     union_by_group,
     value_at,
 )
+from rangesvc.trace.model._kernel_names import full_name, function_name, function_pieces, readable_name
 from rangesvc.trace.model._paths import ROOT, PathTree
 from rangesvc.trace.model._timeline import (
     NONE,
@@ -57,9 +58,13 @@ __all__ = [
     "WorkKind",
     "covered_until",
     "covers",
+    "full_name",
+    "function_name",
+    "function_pieces",
     "gather",
     "merge_intervals",
     "rank_in_name",
+    "readable_name",
     "rows_by_value",
     "sum_by_group",
     "union_by_group",

@@ -201,6 +201,8 @@ class Timeline:
     #: Whether the producer writes kernels' template arguments and parameters in a way of its own.
     respells_kernels: bool = False
     node_origins: NodeOrigins = field(default_factory=NodeOrigins)
+    #: The user's globs for further kernels and ranges that are collectives.
+    communication: tuple[str, ...] = ()
 
     def processes(self) -> Column:
         """For each thread, a number that the threads of one process share."""

@@ -17,6 +17,7 @@ from rangesvc.trace.summary._build import (
     whole_durations,
 )
 from rangesvc.trace.summary._columns import metrics_in, ran_on_cpu, shown_value
+from rangesvc.trace.summary._communication import communicating, is_communication
 from rangesvc.trace.summary._counted_steps import counted_among, counted_steps, typical_step
 from rangesvc.trace.summary._document import Document
 from rangesvc.trace.summary._flags import Mask, WrongRecords
@@ -41,7 +42,7 @@ from rangesvc.trace.summary._schema import (
 )
 from rangesvc.trace.summary._steps import step_indices, step_share, time_steps
 from rangesvc.trace.summary.budget import Budget, Share
-from rangesvc.trace.summary.metrics import Metric, Place, is_communication
+from rangesvc.trace.summary.metrics import Metric, Place
 
 __all__ = [
     "METRICS",
@@ -69,6 +70,7 @@ __all__ = [
     "WrongRecords",
     "as_one_rank",
     "build_summary",
+    "communicating",
     "counted_among",
     "counted_steps",
     "is_communication",

@@ -11,6 +11,7 @@ import numpy as np
 from rangesvc.trace.attribution import MAX_DEPTH, REASONS, Attribution
 from rangesvc.trace.attribution.replays import MATCHES, UNMATCHED, Match
 from rangesvc.trace.model import NONE, ROOT, Column, rank_in_name, rows_by_value, sum_by_group
+from rangesvc.trace.summary._communication import communicating
 from rangesvc.trace.summary._flags import WrongRecords
 from rangesvc.trace.summary._schema import (
     METRICS,
@@ -27,7 +28,7 @@ from rangesvc.trace.summary._schema import (
 )
 from rangesvc.trace.summary._steps import step_indices, time_steps
 from rangesvc.trace.summary.budget import add_up, find_owners, find_periods
-from rangesvc.trace.summary.metrics import Facts, Rollup, communicating, measure
+from rangesvc.trace.summary.metrics import Facts, Rollup, measure
 
 _NEVER = np.iinfo(np.int64).max
 
@@ -74,6 +75,7 @@ def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS) -
         sources=[Source(json_name(timeline.path), timeline.producer, rank, rank or 0)],
         warnings=wrong.flags() + _depth_flags(attribution),
         skipped=dict(timeline.skipped),
+        communication=list(timeline.communication),
         budget=add_up(owners, periods, attribution.paths),
     )
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from rangesvc.trace.summary._communication import is_communication
 from rangesvc.trace.summary._document import Document
 from rangesvc.trace.summary.budget import Budget, KindName
 from rangesvc.trace.summary.metrics import DECLARED
@@ -186,6 +187,12 @@ class Summary(Document, kw_only=True):
     straggler_doubt: str | None = None
     #: Sentences on what was assumed about the files, such as that several are windows of one process.
     assumptions: list[str] = field(default_factory=list)
+    #: The globs that were given as `--communication`.
+    communication: list[str] = field(default_factory=list)
+
+    def is_communication(self, name: str) -> bool:
+        """Whether a kernel or a range of this name is a collective, by our list or by the user's."""
+        return is_communication(name, tuple(self.communication))
 
     def to_pandas(self) -> Any:
         """A `pandas.DataFrame` with a row for each range: its path, joined with "/", and every metric."""

@@ -11,8 +11,9 @@ from rangesvc.trace.attribution._attribute import attribute
 from rangesvc.trace.model._paths import ROOT
 from rangesvc.trace.model._timeline import Calls, Slices, Stream, Thread, Timeline, Work, WorkKind
 from rangesvc.trace.readers import read
+from rangesvc.trace.summary import is_communication
 from rangesvc.trace.summary.budget import Owners
-from rangesvc.trace.summary.metrics import Facts, Rollup, breakdown, is_communication
+from rangesvc.trace.summary.metrics import Facts, Rollup, breakdown
 
 EPOCH = 1_700_000_000_000_000_001  # more digits than a float holds
 KEYS = ("compute_ns", "communication_ns", "exposed_communication_ns", "idle_ns")
@@ -128,6 +129,12 @@ def test_a_gap_belongs_to_the_range_whose_work_ends_it():
         "void vllm::cross_device_reduce_1stage<__half, 8>(vllm::RankData*)",
         "void deep_ep::internode::dispatch<false>()",
         "void (anonymous namespace)::multimem_all_reduce_kernel<float, 16>()",
+        "void dpsk::ep::internode::dispatch<false, 8>(int4*)",
+        "void primus_turbo::deep_ep::intranode::combine<hip_bfloat16, 8>(int*) [clone .kd]",
+        "std::enable_if<(((8)>(0))), void>::type outer::ncclDevKernel_Reduce<8>(int)",
+        "_ZN4dpsk2ep9internode8dispatchILb0EEEvPv",
+        "_ZN12primus_turbo7deep_ep9intranode7combineIDF16bLi8",
+        "nccl:send 0->1",
         "gloo:all_reduce",
         "nccl:_all_gather_base",
         "c10d::allreduce_",
@@ -146,6 +153,12 @@ def test_collectives_are_communication(name):
         "void at::native::reduce_kernel<512, 1>()",
         "void at::native::_scatter_gather_elementwise_kernel<128, 4>()",
         "void softmax<WarpAllReduce>(ncclWork*)",
+        "void cutlass::Kernel<deep_ep::Config>(dpsk::ep::Buffer*)",
+        "_ZN7cutlass6KernelIN7deep_ep6ConfigEEEvv",
+        "_Z4gemmN7deep_ep6BufferE",
+        "void dpsk::gemm::fp8_kernel<128>()",
+        "void not_deep_ep::scale()",
+        "prepare for nccl_init",
         "BroadcastTo",
         "cccl::sort",
         "DistributedDataParallel.forward",

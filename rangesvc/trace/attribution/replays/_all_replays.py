@@ -13,10 +13,19 @@ from numpy.typing import NDArray
 from rangesvc._util import REPLAY_PREFIX
 from rangesvc.trace.attribution.replays._graph_fit import Signature
 from rangesvc.trace.attribution.replays._graph_labels import GraphLabels
-from rangesvc.trace.attribution.replays._kernel_names import full_name, function_name
 from rangesvc.trace.attribution.replays._one_replay import Matcher, Outcome, refusal
 from rangesvc.trace.attribution.replays._outcomes import Match, Unmatched
-from rangesvc.trace.model import NONE, CallKind, Column, Label, Timeline, WorkKind, rows_by_value
+from rangesvc.trace.model import (
+    NONE,
+    CallKind,
+    Column,
+    Label,
+    Timeline,
+    WorkKind,
+    full_name,
+    function_name,
+    rows_by_value,
+)
 
 
 @dataclass

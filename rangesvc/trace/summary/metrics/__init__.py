@@ -12,9 +12,8 @@ from pkgutil import iter_modules
 
 from rangesvc.trace.summary.metrics._metric import Columns, Facts, Metric, Place
 from rangesvc.trace.summary.metrics._rollup import Rollup
-from rangesvc.trace.summary.metrics.breakdown import communicating, is_communication
 
-__all__ = ["DECLARED", "Facts", "Metric", "Place", "Rollup", "communicating", "is_communication", "measure"]
+__all__ = ["DECLARED", "Facts", "Metric", "Place", "Rollup", "measure"]
 
 _FILES = [
     import_module(f"{__name__}.{file.name}")

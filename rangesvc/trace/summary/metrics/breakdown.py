@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rangesvc.trace.model import NONE, Column, Timeline, WorkKind, covered_until, gather, rows_by_value
+from rangesvc.trace.summary._communication import communicating
 from rangesvc.trace.summary.metrics._metric import Columns, Facts, Metric, Place
 from rangesvc.trace.summary.metrics._rollup import Rollup
 
@@ -28,28 +28,6 @@ METRICS = (
     _part("idle_ns", "idle", total="idle_ns"),
 )
 
-# Anchored, because compute kernels mention collectives too: `triton_poi_fused_all_reduce_0`.
-_COMMUNICATION = re.compile(
-    r"""
-    (?:void\ |\(anonymous\ namespace\)::|_ZN?L?\d+)*
-    (?:
-        (?:nccl|rccl|[Hh]ccl|msccl|mscclpp|oneccl|xccl|cncl|mccl|nvshmemi?x?|rocshmem)(?:[A-Z_]|::?)
-      | hcom_ | ccl:: | deep_ep(?:::|\d) | MPI_(?!Init|Finalize)
-      | (?:gloo|mpi|ucc):\w
-      | _?c10d(?:_functional)?:: | record_param_comms$ | DDP\.(?:wait|reduce)$
-      | (?:\w+::)*(?:cross_device_reduce_ | (?:one|two)ShotAllReduce | userbuffers_
-                    | (?:multimem|one_shot|two_shot)_(?:all_reduce|all_gather|one_shot_all_reduce))
-    )
-    """,
-    re.VERBOSE,
-)
-
-
-@lru_cache(maxsize=4096)  # the ranks of a job share their names
-def is_communication(name: str) -> bool:
-    """Whether a kernel, or a range on the CPU, exchanges data with other ranks or waits for that."""
-    return _COMMUNICATION.match(name) is not None
-
 
 def measure(facts: Facts) -> Columns:
     """Each figure includes the children, and is added over GPUs."""
@@ -68,14 +46,6 @@ def measure(facts: Facts) -> Columns:
         path, start, end = attribution.work_path[rows], work.start[rows], work.end[rows]
         totals += _split_one_gpu(rollup, path, start, end, computes[rows], communicates[rows])
     return {metric.key: column for metric, column in zip(METRICS, totals.tolist(), strict=True)}
-
-
-def communicating(timeline: Timeline) -> NDArray[np.bool_]:
-    """Which of the GPU work is communication."""
-    used = np.flatnonzero(np.bincount(timeline.work.name))
-    by_name = np.zeros(len(timeline.names), dtype=bool)
-    by_name[used] = [is_communication(timeline.names[index]) for index in used.tolist()]
-    return by_name[timeline.work.name]
 
 
 def _gpu_of_streams(timeline: Timeline) -> Column:

@@ -1,0 +1,40 @@
+"""`--communication`, which adds the user's own collectives."""
+
+import json
+
+import pytest
+
+from rangesvc.cli import main
+from rangesvc.trace import summarise
+from tests.trace.summaries import launch, span, write
+
+EXCHANGE = "void moe::exchange<8, true>(int*)"
+
+
+@pytest.fixture
+def trace(tmp_path):
+    kernels = launch(1, EXCHANGE, 10, 30), launch(2, "void gemm<moe::exchange>()", 40, 50)
+    return write(tmp_path / "trace.json", span("step", 0, 100), *kernels)
+
+
+@pytest.mark.parametrize("glob", [EXCHANGE, "moe::*", "exchange", ["other", "exch*"]])
+def test_a_glob_makes_a_kernel_communication_in_every_figure(trace, glob):
+    summary = summarise(trace, communication=glob)
+    assert (summary.gpu.communication_ns, summary.gpu.compute_ns) == (30_000, 50_000)
+    assert summary.ranges[0].by_step.communication_ns == [30_000]
+    assert [share.ns for share in summary.budget.shares if share.kind == "communication"] == [[30_000]]
+
+
+def test_a_saved_summary_keeps_its_globs_and_takes_more(trace, tmp_path, capsys):
+    main(["summary", str(trace), "--json", "--communication", "exchange", "--communication", "swap *"])
+    saved = tmp_path / "saved.json"
+    saved.write_text(capsys.readouterr().out)
+    assert json.loads(saved.read_text())["gpu"]["communication_ns"] == 30_000
+    summary = summarise(saved, communication="gossip")
+    assert all(map(summary.is_communication, ["swap experts", "gossip", "gloo:all_reduce"]))
+    assert not summary.is_communication("step")
+
+
+def test_a_glob_must_be_text(trace):
+    with pytest.raises(ValueError, match="communication must be a string"):
+        summarise(trace, communication=[3])
