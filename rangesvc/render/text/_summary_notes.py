@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterator
 from statistics import median_low
 
-from rangesvc.render import format_duration, printable
+from rangesvc.render import format_duration
 from rangesvc.render.text._cells import percent_cell
-from rangesvc.render.text._columns import screen_width
-from rangesvc.trace.summary import Gpu, Summary, counted_steps, remedy_for, typical_step
+from rangesvc.render.text._columns import paragraph
+from rangesvc.trace.summary import Budget, Gpu, Summary, counted_steps, remedy_for, typical_step
 
-_WIDEST_PROSE = 110
+# Percentages of the periods, below which a note would be noise.
+_NOTABLE_BETWEEN = 1
+_NOTABLE_STARVED = 5
 
 
 def print_notes(summary: Summary, *, explain_share: bool = True) -> None:
@@ -20,6 +21,8 @@ def print_notes(summary: Summary, *, explain_share: bool = True) -> None:
         measure = "GPU busy" if gpu.events else "CPU"
         legend = f' "step" is {measure} time as a share of step time.' if explain_share else ""
         notes.append(_step_note(summary) + legend)
+    if summary.budget:
+        notes += _budget_notes(summary.budget)
     if gpu.communication_ns:
         notes.append(
             f"GPU: compute {format_duration(gpu.compute_ns)}, "
@@ -32,9 +35,27 @@ def print_notes(summary: Summary, *, explain_share: bool = True) -> None:
     notes += [*_unattributed_notes(gpu), *_graph_notes(gpu)]
     notes += summary.assumptions
     if notes:
-        width = min(screen_width(), _WIDEST_PROSE)
-        print(
-            "", *(textwrap.fill(printable(note), width, subsequent_indent="  ") for note in notes), sep="\n"
+        print("", *map(paragraph, notes), sep="\n")
+
+
+def between_share(budget: Budget) -> float:
+    """The percentage of the periods that lies between steps, or 0 if that is too little to show."""
+    share = 100 * sum(budget.between_ns) / max(sum(budget.period_ns), 1)
+    return share if share >= _NOTABLE_BETWEEN else 0
+
+
+def _budget_notes(budget: Budget) -> Iterator[str]:
+    period_ns = sum(budget.period_ns)
+    if share := between_share(budget):
+        yield (
+            f"{percent_cell(share)} of the time is between steps, and step time includes it. "
+            f"From one start to the next, the median is {format_duration(median_low(budget.period_ns))}."
+        )
+    starved_ns = sum(sum(share.ns) for share in budget.shares if share.kind == "starved")
+    if (share := 100 * starved_ns / max(period_ns, 1)) >= _NOTABLE_STARVED:
+        yield (
+            f"Starved: the GPU waits for the host for {format_duration(starved_ns)} of "
+            f"{format_duration(period_ns)} ({percent_cell(share)}). `rangesvc explain` says where."
         )
 
 
@@ -73,8 +94,9 @@ def _graph_notes(gpu: Gpu) -> Iterator[str]:
         yield f"Graph replays: {labelled:,} of {total:,} events labelled ({ways})."
     for reason, amount in unmatched.items():
         yield (
-            f"Left at their launch, {reason}: {amount.events:,} of {total:,} graph events, "
-            f"{format_duration(amount.ns)}.{_advice('label', reason)}"
+            f"No ranges inside graph replays, {reason}: {amount.events:,} of {total:,} graph events, "
+            f"{format_duration(amount.ns)}. They count in the range that replayed the graph."
+            f"{_advice('label', reason)}"
         )
 
 

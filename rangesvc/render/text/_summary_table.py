@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from rangesvc.render.text._cells import metric_cell, percent_cell, short_kernel_name, time_cell
 from rangesvc.render.text._columns import Line, lay_out
-from rangesvc.render.text._summary_notes import print_notes
+from rangesvc.render.text._summary_notes import between_share, print_notes
 from rangesvc.trace.summary import (
     METRICS,
     Kernel,
@@ -48,6 +48,7 @@ def print_tree(
         note = f" ({row.unfinished:,} still open)" if row.unfinished else ""
         lines.append(Line(len(row.path) - 1, row.path[-1], cells, note))
         lines += [_kernel_line(metrics, kernel, len(row.path)) for kernel in row.kernels]
+    lines += _between_steps(metrics, summary)
     if has_gpu:
         lines.append(_total_line(metrics, summary))
         lines += [_kernel_line(metrics, kernel, 1) for kernel in summary.gpu.kernels]
@@ -68,6 +69,14 @@ def _headings(metrics: Sequence[Metric]) -> list[str]:
 
 def _cells(metrics: Sequence[Metric], row: Range, *, brief: bool) -> list[str]:
     return [metric_cell(metric, shown_value(metric, row), brief=brief) for metric in metrics]
+
+
+def _between_steps(metrics: Sequence[Metric], summary: Summary) -> Iterator[Line]:
+    budget, has_gpu = summary.budget, bool(summary.gpu.events)
+    if budget and (share := between_share(budget)):
+        times = {"cpu_ns": sum(budget.between_ns), "starved_ns": sum(budget.starved_between_ns)}
+        cells = [time_cell(times[each.key], brief=has_gpu) if each.key in times else "" for each in metrics]
+        yield Line(0, "(between steps)", [*cells, "" if has_gpu else percent_cell(share)])
 
 
 def _total_line(metrics: Sequence[Metric], summary: Summary) -> Line:

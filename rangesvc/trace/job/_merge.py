@@ -98,6 +98,7 @@ class Total:
         budget.step += [None if step is None else step + len(total.steps) for step in added.step]
         budget.period_ns += added.period_ns
         budget.between_ns += added.between_ns
+        budget.starved_between_ns += added.starved_between_ns
         for share in added.shares:
             if (share.kind, share.path) not in self._shares:
                 budget.shares.append(Share(share.kind, share.path))

@@ -84,6 +84,7 @@ class Range(Struct):
     # A new metric goes last, because pickles hold the fields in order. It is `int | None = None`,
     # so that a summary that was saved without it loads, and claims no value.
     starved_ns: int | None = None
+    gpu_busy_in_periods_ns: int | None = None
 
 
 #: In the order of the fields, which is that of the columns too.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -38,14 +39,41 @@ def time_steps(attribution: Attribution, work_step: Column, trusted: Mask) -> li
 
 
 def step_share(summary: Summary) -> Callable[[Range], float | None]:
-    """A function that gives a range's percentage of the steps' time. Both are totals, over every step."""
-    step_ns = sum(step.ns for step in summary.steps)
+    """A function that gives a range's percentage of the whole steps' periods. Both are totals."""
+    budget = summary.budget
+    if budget is None:  # saved without its periods
+        whole = {
+            index for index, step in enumerate(summary.steps) if summary.gpu.events or not step.unfinished
+        }
+        period_ns = sum(summary.steps[index].ns for index in whole)
+    else:
+        whole = {step for step in budget.step if step is not None}
+        period_ns = sum(budget.period_ns) if whole else 0
+    on_host = _host_time(summary)
 
     def share(row: Range) -> float | None:
-        ns = row.gpu_busy_in_steps_ns if summary.gpu.events else sum(row.by_step.cpu_ns)
-        return 100 * ns / step_ns if ns and step_ns else None
+        if not summary.gpu.events:
+            # The budget knows the ranges between steps, and `by_step` those of other threads.
+            series = zip(row.by_step.index, row.by_step.cpu_ns, strict=True)
+            ns = max(on_host[row.path], sum(ns for index, ns in series if index in whole))
+        elif row.gpu_busy_in_periods_ns is None:
+            ns = row.gpu_busy_in_steps_ns
+        else:
+            ns = row.gpu_busy_in_periods_ns
+        return 100 * ns / period_ns if ns and period_ns else None
 
     return share
+
+
+def _host_time(summary: Summary) -> Counter[tuple[str, ...]]:
+    """For each path, the part of the periods in which it was open on the steps' thread."""
+    totals: Counter[tuple[str, ...]] = Counter()
+    if summary.budget and not summary.gpu.events:
+        for share in summary.budget.shares:
+            ns = sum(share.ns)
+            for depth in range(len(share.path)):
+                totals[share.path[: depth + 1]] += ns
+    return totals
 
 
 def _periods(thread: Column, began: Column, step: Column, start: Column, end: Column) -> Column:

@@ -12,7 +12,7 @@ from rangesvc.trace.model._paths import ROOT
 from rangesvc.trace.model._timeline import Calls, Slices, Stream, Thread, Timeline, Work, WorkKind
 from rangesvc.trace.readers import read
 from rangesvc.trace.summary import is_communication
-from rangesvc.trace.summary.budget import Owners
+from rangesvc.trace.summary.budget import Owners, Periods
 from rangesvc.trace.summary.metrics import Facts, Rollup, breakdown
 
 EPOCH = 1_700_000_000_000_000_001  # more digits than a float holds
@@ -54,7 +54,7 @@ def split(pieces):
     result = attribute(Timeline("made", "test", names, [Thread(1, 1)], STREAMS, slices, calls, work))
     placed = np.array([piece.placed for piece in pieces], dtype=bool)
     columns = breakdown.measure(
-        Facts(result, Rollup(result.paths), placed, np.zeros(0, dtype=np.int64), Owners())
+        Facts(result, Rollup(result.paths), placed, np.zeros(0, dtype=np.int64), Owners(), Periods())
     )
     return {
         "/".join(result.paths.names(path)): tuple(columns[key][path] for key in KEYS)
@@ -184,6 +184,7 @@ def test_real_nccl_traces_agree_with_holistic_trace_analysis(shared_traces, rank
             result.timeline.work.start > 0,
             np.zeros(0, dtype=np.int64),
             Owners(),
+            Periods(),
         )
     )
     compute, communication, exposed, idle = (columns[key][ROOT] for key in KEYS)

@@ -47,7 +47,7 @@ def test_an_unknown_reason_is_shown_as_text_and_merges(tmp_path, capsys):
     assert main(["summary", *paths]) == 0
     table = capsys.readouterr().out
     assert "Unattributed, <new>\\x1b: 2 of 2 GPU events" in table
-    assert "newer: 2 of 2 graph events, 2.00 us.\n" in table
+    assert "newer: 2 of 2 graph events, 2.00 us. They count" in table
     assert main(["diff", *paths]) == 0
     assert main(["report", *paths, "-o", str(tmp_path / "report.html")]) == 0
     page = (tmp_path / "report.html").read_text()

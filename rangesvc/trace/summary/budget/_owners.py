@@ -148,10 +148,13 @@ def add_up(owners: Owners, periods: Periods, paths: PathTree) -> Budget:
         shares.append(
             Share(get_args(KindName)[kind], paths.names(path), period[rows].tolist(), ns[rows].tolist())
         )
+    between = (owners.kind == Kind.STARVED) & (owners.start >= (periods.end - periods.between)[owners.period])
+    starved_between = sum_by_group(owners.period[between], (owners.end - owners.start)[between], len(periods))
     return Budget(
         source=[0] * len(periods),
         step=[None if step == NONE else step for step in periods.step.tolist()],
         period_ns=(periods.end - periods.start).tolist(),
         between_ns=periods.between.tolist(),
         shares=shares,
+        starved_between_ns=starved_between.tolist(),
     )

@@ -42,6 +42,7 @@ def find_periods(attribution: Attribution, trusted: NDArray[np.bool_]) -> Period
         if is_whole[rows[-1]] and is_empty[rows[-1]] and not is_empty[rows[:-1]].all():
             is_whole[rows[-1]] = False
             end[rows[-2]] = max(end[rows[-2]], steps.start[rows[-1]])
+            between[rows[-2]] = max(steps.start[rows[-1]] - steps.end[rows[-2]], 0)
             rows = rows[:-1]
         end[rows[:-1]] = steps.start[rows[1:]]
         between[rows[:-1]] = np.maximum(end[rows[:-1]] - steps.end[rows[:-1]], 0)

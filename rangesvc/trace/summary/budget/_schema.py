@@ -29,3 +29,5 @@ class Budget(Struct):
     #: The part of the period after the step's range has ended, until the next step starts.
     between_ns: list[int] = field(default_factory=list)
     shares: list[Share] = field(default_factory=list)
+    #: The part of `between_ns` in which the GPU was starved.
+    starved_between_ns: list[int] = field(default_factory=list)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.model import Column
-from rangesvc.trace.summary.budget import Owners
+from rangesvc.trace.summary.budget import Owners, Periods
 from rangesvc.trace.summary.metrics._rollup import Rollup
 
 #: For each metric's key, a value for each of `Attribution.paths`. None means that it was not measured.
@@ -28,6 +28,7 @@ class Facts(NamedTuple):
     replayed_paths: Column
     #: Who owns each stretch of the whole steps' periods.
     owners: Owners
+    periods: Periods
 
 
 class Place(Flag):
