@@ -14,7 +14,7 @@ import msgspec
 
 from rangesvc.cli._messages import tell
 from rangesvc.render import printable
-from rangesvc.trace import Listener, ReadOptions
+from rangesvc.trace import GROUPINGS, Listener, ReadOptions, parse_rules
 
 _QUIET_SECONDS = 0.5
 _LONGEST_NAME = 40
@@ -46,9 +46,31 @@ def add_step_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--step", metavar="GLOB", help="take the ranges of this name as the steps")
 
 
+def _rule(text: str) -> str:
+    try:
+        parse_rules(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error).removeprefix("rename ")) from None
+    return text
+
+
+def _add_view_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--fold", action="store_true", help="merge ranges whose names differ only in their digits")
+    add(
+        "--rename",
+        action="append",
+        type=_rule,
+        metavar="GLOB=NAME",
+        help="give these ranges one name, and merge them; repeatable, and the first that fits wins",
+    )
+    add("--by", choices=GROUPINGS, help="a flat table, with a row for each name or module class")
+
+
 def add_job_options(parser: argparse.ArgumentParser) -> None:
     add_range_options(parser)
     add_step_option(parser)
+    _add_view_options(parser)
     parser.add_argument(
         "--communication",
         action="append",

@@ -18,8 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--by-step", action="store_true", help="show each step apart")
     add("--kernels", type=at_least(0), metavar="N", help="show the top N kernels under each range")
     add("--depth", type=at_least(1), metavar="N", help="show N levels of the tree")
-    add("--sort", choices=ORDERS, default="start", help="the order of siblings (default: start)")
-    add("--percentiles", action="store_true", help="show p50 and p99 of CPU time beside GPU time too")
+    add("--sort", choices=ORDERS, help="the order of siblings (default: start, or cost with --by)")
+    add("--slowest", type=at_least(1), metavar="N", help="show the N slowest instances, each with its tree")
+    add("--of", metavar="GLOB", help="the ranges that --slowest looks at (default: the steps)")
+    add("--percentiles", action="store_true", help="show p50, p99 and max of CPU time beside GPU time too")
     add("--breakdown", action="store_true", help="split GPU time into compute, communication and idle")
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON alone")
@@ -31,6 +33,12 @@ def execute(options: argparse.Namespace) -> int:
         raise UsageError("--kernels adds up over all steps, so it does not go with --by-step")
     if options.by_step and options.breakdown and not options.json:
         raise UsageError("--breakdown adds up over all steps, so it does not go with --by-step")
+    if options.of is not None and not options.slowest:
+        raise UsageError("--of says which ranges --slowest looks at, as in: --slowest 3 --of request")
+    if options.slowest and not options.json:
+        for flag in ("csv", "by_step", "breakdown", "kernels"):
+            if getattr(options, flag):
+                raise UsageError(f"--slowest does not go with --{flag.replace('_', '-')}")
     kernels = options.kernels
     if kernels is None:
         kernels = TOP_KERNELS if options.json else 0
@@ -39,6 +47,8 @@ def execute(options: argparse.Namespace) -> int:
         kernels=kernels,
         depth=options.depth,
         sort=options.sort,
+        slowest=options.slowest,
+        of=options.of,
         listener=Console(),
         **read_options(options),
     )
@@ -53,10 +63,12 @@ def _print(summary: Summary, options: argparse.Namespace) -> None:
         print_json(summary)
         return
     # Imported only now, to keep Rich out of the start-up of --json.
-    from rangesvc.render.text import print_csv, print_steps, print_tree
+    from rangesvc.render.text import print_csv, print_slowest, print_steps, print_tree
 
     if options.csv:
         print_csv(summary, options.by_step)
+    elif options.slowest:
+        print_slowest(summary)
     elif options.by_step and summary.steps:
         print_steps(summary)
     else:

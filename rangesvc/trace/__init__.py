@@ -20,11 +20,15 @@ from rangesvc.trace.job import Listener, ReadOptions, TraceWarning
 from rangesvc.trace.model import TraceError
 from rangesvc.trace.summary import TOP_KERNELS as TOP_KERNELS
 from rangesvc.trace.summary import (
+    Activity,
     Amount,
     Failure,
     Flag,
     Gpu,
+    Instance,
+    InstanceRange,
     Kernel,
+    Overview,
     Range,
     RankSeries,
     Series,
@@ -34,6 +38,8 @@ from rangesvc.trace.summary import (
     Straggler,
     Summary,
 )
+from rangesvc.trace.views import GROUPINGS as GROUPINGS
+from rangesvc.trace.views import parse_rules as parse_rules
 
 if TYPE_CHECKING:
     from rangesvc.trace._advise import advise
@@ -57,6 +63,7 @@ else:  # a summary, and each of its workers, starts without these
 
 # The public names. Those imported with `as` are for the commands alone.
 __all__ = [
+    "Activity",
     "Advice",
     "Amount",
     "Blocker",
@@ -69,9 +76,12 @@ __all__ = [
     "Flag",
     "Gap",
     "Gpu",
+    "Instance",
+    "InstanceRange",
     "Kernel",
     "KernelChange",
     "Listener",
+    "Overview",
     "Range",
     "RankSeries",
     "ReadOptions",

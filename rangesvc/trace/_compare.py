@@ -12,10 +12,9 @@ from rangesvc.trace.attribution.sources import LabelSource
 from rangesvc.trace.job import (
     Job,
     Listener,
-    Part,
     Paths,
     ReadOptions,
-    Total,
+    as_if_saved,
     checked,
     path_list,
     whole_number,
@@ -85,9 +84,7 @@ def _with_graphs(reading: ReadOptions, graphs: LabelSource | None) -> ReadOption
 def _load(run: Paths | Summary, name: str, reading: ReadOptions, kernels: int, listener: Listener) -> Summary:
     """A `Diff` does not hold its summaries' doubts, so they are noted."""
     if isinstance(run, Summary):
-        total = Total()  # as if it had been saved and read again
-        total.add(Part(run, {}))
-        summary = total.finish(kernels)
+        summary = as_if_saved(run, name, reading, kernels, listener)
     else:
         paths = path_list(run)
         name = paths[0] if len(paths) == 1 else name

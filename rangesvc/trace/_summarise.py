@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rangesvc.trace.job import Job, Listener, Paths, ReadOptions, arrange, whole_number
 from rangesvc.trace.summary import TOP_KERNELS, Range, Summary
+from rangesvc.trace.views import Slowest
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -19,7 +20,7 @@ ORDERS: dict[str, Callable[[Range], int | str] | None] = {
     "cpu-self": lambda row: -row.cpu_self_ns,
     "gpu": lambda row: -row.gpu_ns,
     "gpu-self": lambda row: -row.gpu_self_ns,
-    "busy": lambda row: -row.gpu_busy_ns,
+    "busy": lambda row: -(row.gpu_busy_ns or 0),
 }
 
 
@@ -28,7 +29,9 @@ def summarise(
     *,
     kernels: int | str = TOP_KERNELS,
     depth: int | str | None = None,
-    sort: str = "start",
+    sort: str | None = None,
+    slowest: int | str | None = None,
+    of: str | None = None,
     by_step: bool = False,
     percentiles: bool = False,
     breakdown: bool = False,
@@ -42,8 +45,19 @@ def summarise(
     """
     kernels = whole_number("kernels", kernels, least=0)
     depth = None if depth is None else whole_number("depth", depth, least=1)
-    if sort not in ORDERS:
+    if sort is not None and sort not in ORDERS:
         raise ValueError(f"sort must be one of {', '.join(ORDERS)}, not {sort!r}")
-    summary = Job(paths, reading, listener or Listener()).summary(kernels)
-    summary.ranges = arrange(summary.ranges, ORDERS[sort], depth)
+    if of is not None and slowest is None:
+        raise ValueError("of says which ranges slowest looks at, so it needs slowest")
+    wanted = None if slowest is None else Slowest(whole_number("slowest", slowest, least=1), of, sort)
+    summary = Job(paths, reading, listener or Listener()).summary(kernels, wanted)
+    if summary.by:
+        if sort is None:
+            summary.ranges.sort(key=lambda row: (-row.gpu_ns, -row.cpu_ns))
+        summary.ranges = arrange(summary.ranges, ORDERS[sort or "start"])
+    else:
+        summary.ranges = arrange(summary.ranges, ORDERS[sort or "start"], depth)
+    if depth is not None:
+        for instance in summary.slowest:
+            instance.ranges = [row for row in instance.ranges if len(row.path) - len(instance.path) < depth]
     return summary

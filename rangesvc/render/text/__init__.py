@@ -1,6 +1,6 @@
 """Results as text: for a terminal, a spreadsheet or a pull request.
 
-- A summary: `print_tree`, `print_steps` and `print_csv`.
+- A summary: `print_tree`, `print_steps`, `print_slowest` and `print_csv`.
 - An explanation: `print_explanation`.
 - A diff: the lines of its `table` or `markdown`, and its `regressions`.
 - Advice: its `headline`, `stretch_rows` and `blocker_rows`, which the report shows too.
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from rangesvc._util import lazy_names
 from rangesvc.render.text._cells import short_kernel_name
 from rangesvc.render.text._explanation import print_explanation
+from rangesvc.render.text._slowest import print_slowest
 from rangesvc.render.text._summary_csv import print_csv
 from rangesvc.render.text._summary_table import print_steps, print_tree
 
@@ -44,6 +45,7 @@ __all__ = [
     "print_csv",
     "print_curves",
     "print_explanation",
+    "print_slowest",
     "print_steps",
     "print_tree",
     "regressions",

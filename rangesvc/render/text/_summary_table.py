@@ -9,8 +9,10 @@ from rangesvc.render.text._columns import Line, lay_out
 from rangesvc.render.text._summary_notes import between_share, print_notes
 from rangesvc.trace.summary import (
     METRICS,
+    Activity,
     Kernel,
     Metric,
+    Overview,
     Place,
     Range,
     Step,
@@ -36,7 +38,8 @@ def print_tree(
         places |= Place.CPU_TABLE
     if percentiles:
         places |= Place.PERCENTILES
-    metrics = metrics_in(summary, places)
+    # The percentiles and the maximum stand together, last.
+    metrics = sorted(metrics_in(summary, places), key=lambda metric: metric.of_durations is not None)
     headings = _headings(metrics)
     if summary.steps:
         headings.append("step")
@@ -56,6 +59,8 @@ def print_tree(
         print("\n".join(lay_out(lines)))
     if most_rows is not None and len(summary.ranges) > most_rows:
         print(f"(only the first {most_rows} rows are shown: `rangesvc summary` prints all)")
+    if summary.overview:
+        _print_overview(summary, summary.overview)
     if breakdown and summary.gpu.events:
         _print_breakdown(summary)
     if ranks and any(row.ranks for row in summary.ranges):
@@ -92,6 +97,29 @@ def _total_line(metrics: Sequence[Metric], summary: Summary) -> Line:
 def _kernel_line(metrics: Sequence[Metric], kernel: Kernel, depth: int) -> Line:
     cells = [time_cell(kernel.ns, brief=True) if metric.key == "gpu_ns" else "" for metric in metrics]
     return Line(depth, f"* {kernel.events:,}x {short_kernel_name(kernel.name)}", cells)
+
+
+def _print_overview(summary: Summary, overview: Overview) -> None:
+    """It says nothing of kernels if the table has just listed them."""
+    gpu_ns = summary.gpu.ns
+
+    def gpu_cells(each: Activity) -> list[str]:
+        if not gpu_ns:
+            return []
+        return [time_cell(each.gpu_ns or None, brief=True), percent_cell(100 * each.gpu_ns / gpu_ns or None)]
+
+    headings = ["GPU", "of GPU"] if gpu_ns else []
+    if overview.kernels and gpu_ns and not summary.gpu.kernels:
+        lines = [Line(0, "top kernels", ["count", *headings])]
+        for each in overview.kernels:
+            lines.append(Line(0, short_kernel_name(each.name), [f"{each.count:,}", *gpu_cells(each)]))
+        print("", *lay_out(lines), sep="\n")
+    if overview.operators:
+        lines = [Line(0, "top operators", ["count", "CPU", *headings])]
+        for each in overview.operators:
+            cpu = time_cell(each.cpu_ns, brief=bool(gpu_ns))
+            lines.append(Line(0, each.name, [f"{each.count:,}", cpu, *gpu_cells(each)]))
+        print("", *lay_out(lines), sep="\n")
 
 
 def _print_breakdown(summary: Summary) -> None:

@@ -8,6 +8,7 @@ graph was captured. `sources/` loads the labels of graphs' nodes, and `replays/`
 from rangesvc.trace.attribution._attribute import REASONS, Attribution, attribute
 from rangesvc.trace.attribution._captures import Capture, find_captures, label_of, split_context
 from rangesvc.trace.attribution._nesting import MAX_DEPTH, PROFILER_STEP
+from rangesvc.trace.attribution._steps import fits, on_each_thread, outermost
 
 __all__ = [
     "MAX_DEPTH",
@@ -17,6 +18,9 @@ __all__ = [
     "Capture",
     "attribute",
     "find_captures",
+    "fits",
     "label_of",
+    "on_each_thread",
+    "outermost",
     "split_context",
 ]

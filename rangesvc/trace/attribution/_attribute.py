@@ -13,7 +13,13 @@ from numpy.typing import NDArray
 from rangesvc.trace.attribution._backward import Backward, join_backward
 from rangesvc.trace.attribution._captures import label_nodes
 from rangesvc.trace.attribution._nesting import OUTSIDE, Contexts, Nesting
-from rangesvc.trace.attribution._steps import find_steps, step_holders, steps_at, with_optimizer_steps
+from rangesvc.trace.attribution._steps import (
+    StepChoice,
+    find_steps,
+    step_holders,
+    steps_at,
+    with_optimizer_steps,
+)
 from rangesvc.trace.attribution.replays import GraphLabels, is_marker, match_replays
 from rangesvc.trace.model import (
     NONE,
@@ -135,9 +141,9 @@ def attribute(
     modules: bool = False,
     ops: bool = False,
     graphs: GraphLabels | None = None,
-    step: str | None = None,
+    step: StepChoice | None = None,
 ) -> Attribution:
-    """`step` is a glob for the ranges that are the steps."""
+    """`step` chooses the ranges that are the steps."""
     if len(timeline.node_origins):
         timeline = _with_node_labels(timeline)
     if step is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,9 @@ from rangesvc.trace.attribution._nesting import PROFILER_STEP
 from rangesvc.trace.model import NONE, Column, SliceKind, Slices, Timeline, gather, rows_by_value
 
 _MARKED = (PROFILER_STEP, "step")
+
+#: A glob for the names of the steps, or a test of a name.
+StepChoice = str | Callable[[str], bool]
 
 
 def with_optimizer_steps(timeline: Timeline) -> Timeline:
@@ -27,7 +31,7 @@ def with_optimizer_steps(timeline: Timeline) -> Timeline:
     first = rows[slices.start[rows].argmin()]
     for column in (slices.name, slices.thread, slices.continued):
         rows = rows[column[rows] == column[first]]
-    rows = _outermost(slices, rows[slices.unfinished[rows] == 0])
+    rows = outermost(slices, rows[slices.unfinished[rows] == 0])
     if len(rows) < 2:
         return timeline
     added = Slices(
@@ -42,32 +46,34 @@ def with_optimizer_steps(timeline: Timeline) -> Timeline:
     return replace(timeline, slices=Slices(**columns))
 
 
-def find_steps(timeline: Timeline, ranges: Column, glob: str | None) -> Column:
+def find_steps(timeline: Timeline, ranges: Column, wanted: StepChoice | None) -> Column:
     """Rows of the slices, by start. Where marked loops nest, those of the inner loop."""
     slices = timeline.slices
     ranges = ranges[slices.continued[ranges] == 0]
-    if glob is not None:
-        named = _named(timeline, lambda name: _fits(name, glob))
-        return _on_each_thread(slices, ranges[named[ranges]], _outermost)
+    if wanted is not None:
+        named = _named(timeline, partial(fits, glob=wanted) if isinstance(wanted, str) else wanted)
+        return on_each_thread(slices, ranges[named[ranges]], outermost)
     for name in _MARKED:
         rows = ranges[_named(timeline, name.__eq__)[ranges]]
         if (numbered := slices.step[rows] != NONE).any():  # an optimizer's own "step" range has no number
-            return _on_each_thread(slices, rows[numbered], _innermost)
+            return on_each_thread(slices, rows[numbered], _innermost)
         if len(rows):  # with no numbers to go by, an inner "step" is more likely the optimizer's
-            return _on_each_thread(slices, rows, _outermost)
+            return on_each_thread(slices, rows, outermost)
     return np.flatnonzero(slices.kind == SliceKind.LOOP)
 
 
-def _fits(name: str, glob: str) -> bool:
-    """The profiler's steps have lost their numbers, but a user may type them as a viewer shows them."""
-    return name == glob or fnmatchcase(name, glob) or (name == PROFILER_STEP and glob == f"{name}#*")
+def fits(name: str, glob: str) -> bool:
+    """Whether a user's glob fits a range's name. Brackets may stand for themselves, as in `step[DECODE*]`."""
+    if name == PROFILER_STEP and glob == f"{name}#*":  # as a viewer shows the profiler's steps
+        return True
+    return fnmatchcase(name, glob) or fnmatchcase(name, glob.replace("[", "[[]"))
 
 
 def _named(timeline: Timeline, is_wanted: Callable[[str], bool]) -> NDArray[np.bool_]:
     return np.array([*map(is_wanted, timeline.names)], dtype=bool)[timeline.slices.name]
 
 
-def _on_each_thread(slices: Slices, rows: Column, choose: Callable[[Slices, Column], Column]) -> Column:
+def on_each_thread(slices: Slices, rows: Column, choose: Callable[[Slices, Column], Column]) -> Column:
     chosen = [choose(slices, rows[own]) for _, own in rows_by_value(slices.thread[rows])]
     rows = np.concatenate([rows[:0], *chosen])
     return rows[np.argsort(slices.start[rows], kind="stable")]
@@ -80,7 +86,7 @@ def _innermost(slices: Slices, rows: Column) -> Column:
     return rows[~holds_next]
 
 
-def _outermost(slices: Slices, rows: Column) -> Column:
+def outermost(slices: Slices, rows: Column) -> Column:
     rows = rows[np.lexsort((-slices.end[rows], slices.start[rows]))]
     is_inside = np.zeros(len(rows), dtype=bool)
     is_inside[1:] = slices.end[rows[1:]] <= np.maximum.accumulate(slices.end[rows])[:-1]

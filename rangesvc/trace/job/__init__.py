@@ -11,6 +11,7 @@ from rangesvc.trace.job._merge import Part, Total, arrange
 from rangesvc.trace.job._options import Paths, ReadOptions, checked, path_list, whole_number
 from rangesvc.trace.job._own_files import own_format
 from rangesvc.trace.job._reader import Reader
+from rangesvc.trace.job._view_total import as_if_saved
 from rangesvc.trace.readers import stem
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Total",
     "TraceWarning",
     "arrange",
+    "as_if_saved",
     "checked",
     "find_files",
     "find_traces",

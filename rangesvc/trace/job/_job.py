@@ -10,11 +10,13 @@ from dataclasses import replace
 from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.job._files import GraphFiles, JobFiles, find_files, find_graphs
 from rangesvc.trace.job._listener import Listener
-from rangesvc.trace.job._merge import Part, Total
+from rangesvc.trace.job._merge import Part
 from rangesvc.trace.job._options import Paths, ReadOptions, checked, path_list
 from rangesvc.trace.job._reader import Reader, failure
+from rangesvc.trace.job._view_total import ViewTotal
 from rangesvc.trace.model import TraceError
 from rangesvc.trace.summary import Failure, Summary
+from rangesvc.trace.views import Slowest
 
 
 class Job:
@@ -32,11 +34,12 @@ class Job:
         self.reader = Reader(options, graph_files)
         self.reader.check_graphs()
 
-    def summary(self, kernels: int) -> Summary:
+    def summary(self, kernels: int, slowest: Slowest | None = None) -> Summary:
         """Bad files are fatal only if all are bad."""
         traces = self.files.traces
-        reader = replace(self.reader, kernels=kernels if len(traces) == 1 or not kernels else None)
-        total, failed = Total(), []
+        adds_up = len(traces) > 1 or self.reader.options.get("by")
+        reader = replace(self.reader, kernels=None if kernels and adds_up else kernels, slowest=slowest)
+        total, failed = ViewTotal(reader, self._listener), []
         with closing(self._read_all(reader)) as results:
             for path, result in zip(traces, results, strict=True):
                 if isinstance(result, Part):

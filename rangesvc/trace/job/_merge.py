@@ -12,7 +12,7 @@ from msgspec.structs import astuple, replace
 
 from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.job._ranks import find_straggler, spread
-from rangesvc.trace.model import Column, sum_by_group
+from rangesvc.trace.model import Column, TraceError, sum_by_group
 from rangesvc.trace.summary import (
     METRICS,
     Amount,
@@ -28,6 +28,7 @@ from rangesvc.trace.summary import (
     set_from_durations,
     whole_durations,
 )
+from rangesvc.trace.views import Grouping, flatten
 
 _Path = tuple[str, ...]
 
@@ -37,11 +38,14 @@ class Part(NamedTuple):
 
     summary: Summary
     durations: dict[_Path, Column | None]
+    #: The globs of `--rename` that fit one of its ranges.
+    globs_used: frozenset[str] = frozenset()
+    is_saved: bool = False
 
 
-def part_of(attribution: Attribution, kernels: int | None) -> Part:
+def part_of(attribution: Attribution, kernels: int | None, flat: bool = False) -> Part:
     durations = {attribution.paths.names(at): ns for at, ns in whole_durations(attribution).items()}
-    return Part(build_summary(attribution, kernels), durations)
+    return Part(build_summary(attribution, kernels, flat), durations)
 
 
 class Total:
@@ -65,6 +69,9 @@ class Total:
 
     def add(self, part: Part) -> None:
         total, summary = self._summary, part.summary
+        if summary.by != total.by and not self._is_empty:
+            raise TraceError("a summary that was saved with --by adds up only with others like it")
+        total.by = summary.by
         stated = {source.job_rank: source.rank for source in summary.sources} or {0: None}
         ranks = {old: next(self._placeholders) if rank is None else rank for old, rank in stated.items()}
         for row in summary.ranges:
@@ -132,6 +139,22 @@ class Total:
         total.straggler = find_straggler(total)
         total.stragglers = [total.straggler] if total.straggler else []
         return total
+
+    def finish_flat(self, kernels: int | None, by: Grouping) -> Summary:
+        """A row for each name. The stragglers are found first, while there is still a tree."""
+        tree = self.finish(None)
+        durations = {
+            path: None if ns is None else np.frombuffer(ns, dtype=np.int64)
+            for path, ns in self._durations.items()
+            if ns != b""
+        }
+        compared = {row.path[-1] for row in tree.ranges if row.ranks}
+        flat = flatten(tree, by, durations)
+        flat.gpu.kernels = flat.gpu.kernels[:kernels]
+        for row in flat.ranges:
+            row.kernels = row.kernels[:kernels]
+            row.ranks = spread(row) if row.path[-1] in compared else None
+        return flat
 
 
 def _merge_metrics(total: Range, row: Range) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import SupportsIndex, TypedDict
 
 from rangesvc.trace.attribution.sources import LabelSource
+from rangesvc.trace.views import GROUPINGS, Grouping, Rules, View, parse_rules
 
 #: Files, folders, globs or saved summaries: one, or several that add up.
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -27,6 +28,12 @@ class ReadOptions(TypedDict, total=False):
     graphs: LabelSource | None
     #: A glob for the ranges that are the steps. By default the marked steps, or else the optimizer's.
     step: str | None
+    #: Each run of digits in a name becomes `*`, and rows that then share a path merge.
+    fold: bool
+    #: New names for ranges, as "GLOB=NAME". Rows that then share a path merge.
+    rename: Rules | None
+    #: A flat table, with a row for each name or module class.
+    by: Grouping | None
     #: Globs for further kernels and ranges that are collectives.
     communication: str | Iterable[str] | None
     #: How many files to read at once. By default, one for each core.
@@ -48,7 +55,18 @@ def checked(options: ReadOptions) -> ReadOptions:
         options["graphs"] = os.fspath(graphs)
     if (globs := options.get("communication")) is not None:
         options["communication"] = _glob_list("communication", globs)
+    if (rules := options.get("rename")) is not None:
+        options["rename"] = parse_rules(rules)
+    if (by := options.get("by")) not in (None, *GROUPINGS):
+        raise ValueError(f"by must be one of {', '.join(GROUPINGS)}, not {by!r}")
+    if by == "class":
+        options["modules"] = True
     return options
+
+
+def view_of(options: ReadOptions) -> View:
+    rules = parse_rules(options.get("rename") or ())
+    return View(options.get("fold", False), tuple(rules.items()), options.get("by"))
 
 
 def _glob_list(option: str, globs: str | Iterable[str]) -> tuple[str, ...]:

@@ -7,17 +7,18 @@ import secrets
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from rangesvc.trace.attribution import Attribution, attribute
+from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.attribution.replays import GraphLabels
 from rangesvc.trace.attribution.sources import load_labels
 from rangesvc.trace.job._files import GraphFiles
 from rangesvc.trace.job._merge import Part, part_of
-from rangesvc.trace.job._options import ReadOptions
+from rangesvc.trace.job._options import ReadOptions, view_of
 from rangesvc.trace.job._own_files import own_format, read_saved
 from rangesvc.trace.model import Timeline, TraceError, rank_in_name
 from rangesvc.trace.readers import read
 from rangesvc.trace.readers.json import Progress
-from rangesvc.trace.summary import Failure, json_name
+from rangesvc.trace.summary import Failure, Summary, json_name
+from rangesvc.trace.views import Slowest, attribute_in, globs_used, overview_of, slowest_in, view_saved
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Reader:
     folder: str = ""
     #: Keeps a long-lived worker from using the labels that it loaded for an earlier command.
     token: str = field(default_factory=secrets.token_hex)
+    #: The single instances to find in each file.
+    slowest: Slowest | None = None
 
     @property
     def _what_counts(self) -> dict[str, bool]:
@@ -50,13 +53,28 @@ class Reader:
             if own_format(located) == "summary":
                 saved = read_saved(located)
                 saved.communication += self._communication  # for its ranges: its kernels are added up
-                return Part(saved, {})
-            part = part_of(self.attribute(path, progress), self.kernels)
+                return self.saved_part(saved, path)
+            part = self._part(self.attribute(path, progress))
         except (TraceError, OSError) as error:
             return failure(path, str(error).replace(located, path))
         except MemoryError:
             return failure(path, f"{path}: out of memory; try fewer --jobs")
         return part
+
+    def _part(self, attribution: Attribution) -> Part:
+        view = view_of(self.options)
+        part = part_of(attribution, self.kernels, flat=view.by is not None)
+        part.summary.overview = overview_of(attribution)
+        if self.slowest:
+            part.summary.slowest = slowest_in(attribution, view, self.slowest, part.summary)
+        return part._replace(globs_used=frozenset(globs_used(view, attribution)))
+
+    def saved_part(self, saved: Summary, path: str) -> Part:
+        if self.slowest:
+            raise TraceError(f"{path}: a saved summary keeps no instances. For --slowest, give the trace")
+        view = view_of(self.options)
+        used = frozenset(glob for row in saved.ranges for glob in view.globs_fitting(row.path[-1]))
+        return Part(view_saved(saved, view, path), {}, used, is_saved=True)
 
     def attribute(self, path: str, progress: Progress | None = None) -> Attribution:
         timeline = read(os.path.join(self.folder, path), progress=progress)
@@ -64,7 +82,7 @@ class Reader:
             timeline.path = path
         timeline.communication = self._communication
         graphs, step = self._labels_for(timeline), self.options.get("step")
-        return attribute(timeline, graphs=graphs, step=step, **self._what_counts)
+        return attribute_in(view_of(self.options), timeline, graphs=graphs, step=step, **self._what_counts)
 
     def graphs_path(self, timeline: Timeline) -> str | None:
         return self.graphs.path_for(rank_in_name(timeline.path) if timeline.rank is None else timeline.rank)

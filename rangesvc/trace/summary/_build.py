@@ -28,7 +28,7 @@ from rangesvc.trace.summary._schema import (
 )
 from rangesvc.trace.summary._steps import step_indices, time_steps
 from rangesvc.trace.summary.budget import add_up, find_owners, find_periods
-from rangesvc.trace.summary.metrics import Facts, Rollup, measure
+from rangesvc.trace.summary.metrics import Facts, FlatRollup, Rollup, measure
 
 _NEVER = np.iinfo(np.int64).max
 
@@ -40,13 +40,14 @@ class _Replayed(NamedTuple):
     launch: Column
 
 
-def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS) -> Summary:
-    """Keep the top `kernels` of each range, or all for None."""
+def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS, flat: bool = False) -> Summary:
+    """Keep the top `kernels` of each range, or all for None. With `flat`, the tree is only for flattening."""
     timeline = attribution.timeline
     wrong = WrongRecords(timeline)
     periods = find_periods(attribution, wrong.trusted)
     owners = find_owners(attribution, periods, wrong.trusted, communicating(timeline))
-    rollup = Rollup(attribution.paths)  # only now, since an owner can have a new path
+    # Only now, since an owner can have a new path.
+    rollup = FlatRollup(attribution.paths) if flat else Rollup(attribution.paths)
     work_step = step_indices(attribution, attribution.work_step)
     replayed = _replayed_paths(attribution)
     columns = measure(Facts(attribution, rollup, ~wrong.zero_start, replayed.path, owners, periods))
@@ -86,7 +87,7 @@ def json_name(path: str) -> str:
 
 
 def as_one_rank(row: Range, rank: int) -> RankSeries:
-    return RankSeries([rank], [row.count], [row.cpu_ns], [row.gpu_ns], [row.communication_ns])
+    return RankSeries([rank], [row.count], [row.cpu_ns], [row.gpu_ns], [row.communication_ns or 0])
 
 
 def whole_durations(attribution: Attribution) -> dict[int, Column | None]:

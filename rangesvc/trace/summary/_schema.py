@@ -65,11 +65,12 @@ class Range(Struct):
     gpu_events: int = 0
     gpu_ns: int = 0
     gpu_self_ns: int = 0
-    gpu_busy_ns: int = 0
-    gpu_busy_in_steps_ns: int = 0
-    compute_ns: int = 0
-    communication_ns: int = 0
-    exposed_communication_ns: int = 0
+    # These five are None only where a view has merged rows of a saved summary that may overlap in time.
+    gpu_busy_ns: int | None = 0
+    gpu_busy_in_steps_ns: int | None = 0
+    compute_ns: int | None = 0
+    communication_ns: int | None = 0
+    exposed_communication_ns: int | None = 0
     idle_ns: int = 0
     backward_cpu_ns: int = 0
     backward_gpu_ns: int = 0
@@ -84,6 +85,7 @@ class Range(Struct):
     # A new metric goes last, because pickles hold the fields in order. It is `int | None = None`,
     # so that a summary that was saved without it loads, and claims no value.
     starved_ns: int | None = None
+    cpu_max_ns: int | None = None
     gpu_busy_in_periods_ns: int | None = None
 
 
@@ -167,6 +169,55 @@ class Flag(Struct):
     ns: int
 
 
+class InstanceRange(Struct):
+    """What ran under one path in one instance."""
+
+    path: tuple[str, ...]
+    count: int = 0
+    cpu_ns: int = 0
+    cpu_self_ns: int = 0
+    gpu_ns: int = 0
+    gpu_self_ns: int = 0
+    #: Those that are the same in all its runs.
+    args: dict[str, Any] = field(default_factory=dict)
+
+
+class Instance(Struct):
+    """One run of a range."""
+
+    path: tuple[str, ...]
+    #: As the trace has it, whatever the view calls it.
+    name: str
+    source: str
+    rank: int | None
+    #: The number of the step in which it began.
+    step: int | None
+    #: From the first CPU event of its trace.
+    start_ns: int
+    cpu_ns: int
+    gpu_ns: int
+    unfinished: bool
+    #: Its own, and those of the ranges round it. Inner ones win.
+    args: dict[str, Any]
+    #: Its own row, and then its tree.
+    ranges: list[InstanceRange]
+
+
+class Activity(Struct, gc=False):
+    """All the runs of one kernel or operator."""
+
+    name: str
+    count: int
+    cpu_ns: int
+    gpu_ns: int
+
+
+class Overview(Struct):
+    kernels: list[Activity]
+    #: Those that no other operator called.
+    operators: list[Activity]
+
+
 class Summary(Document, kw_only=True):
     """The time of every range. A range's row comes before those of its children."""
 
@@ -190,6 +241,12 @@ class Summary(Document, kw_only=True):
     assumptions: list[str] = field(default_factory=list)
     #: The globs that were given as `--communication`.
     communication: list[str] = field(default_factory=list)
+    #: Set for a flat table. Each path is then one name, and rows overlap: only their self times add up.
+    by: Literal["name", "class"] | None = None
+    #: With `--slowest`, slowest first.
+    slowest: list[Instance] = field(default_factory=list)
+    #: The top kernels and operators, if the traces have no ranges but their steps.
+    overview: Overview | None = None
 
     def is_communication(self, name: str) -> bool:
         """Whether a kernel or a range of this name is a collective, by our list or by the user's."""
@@ -205,8 +262,7 @@ class Summary(Document, kw_only=True):
         defaults = Range(())
         for metric in METRICS:
             # Only pandas' own integers can be missing. Floats would round a long time.
-            dtype = "Int64" if getattr(defaults, metric.key) is None else "int64"
-            columns[metric.key] = pandas.Series(
-                [getattr(row, metric.key) for row in self.ranges], dtype=dtype
-            )
+            values = [getattr(row, metric.key) for row in self.ranges]
+            dtype = "Int64" if getattr(defaults, metric.key) is None or None in values else "int64"
+            columns[metric.key] = pandas.Series(values, dtype=dtype)
         return pandas.DataFrame(columns)

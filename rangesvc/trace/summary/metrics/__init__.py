@@ -11,9 +11,9 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from rangesvc.trace.summary.metrics._metric import Columns, Facts, Metric, Place
-from rangesvc.trace.summary.metrics._rollup import Rollup
+from rangesvc.trace.summary.metrics._rollup import FlatRollup, Rollup
 
-__all__ = ["DECLARED", "Facts", "Metric", "Place", "Rollup", "measure"]
+__all__ = ["DECLARED", "Facts", "FlatRollup", "Metric", "Place", "Rollup", "measure"]
 
 _FILES = [
     import_module(f"{__name__}.{file.name}")

@@ -65,6 +65,8 @@ class Metric(NamedTuple):
     self_of: str | None = None
     #: The field of `Gpu` that has its value for all the GPU work.
     total: str | None = None
+    #: Whether it is the time that work covers, from `Rollup.union`. Two ranges' values may then overlap.
+    is_union: bool = False
 
     @property
     def adds_up(self) -> bool:

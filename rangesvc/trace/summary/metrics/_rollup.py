@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from rangesvc.trace.model import Column, PathTree, merge_intervals, rows_by_value, sum_by_group
+from rangesvc.trace.model import (
+    ROOT,
+    Column,
+    PathTree,
+    merge_intervals,
+    rows_by_value,
+    sum_by_group,
+    union_by_group,
+)
 
 _NO_ROWS = np.zeros(0, dtype=np.int64)
 
@@ -68,6 +76,36 @@ class Rollup:
                 group_ns = sum_by_group(group, ends - starts, len(group_path))
             covered[group_path] = group_ns
             group_path = self._parent[group_path]
+        return covered
+
+
+class FlatRollup(Rollup):
+    """For a table with a row for each name, which is the sum of the outermost paths that end in that name.
+
+    Those paths' unions may overlap. So here the first of them has the overlapping time of them all.
+    """
+
+    def __init__(self, paths: PathTree) -> None:
+        super().__init__(paths)
+        numbers: dict[str, int] = {}
+        self._name = np.array([numbers.setdefault(name, len(numbers)) for name in paths.name])
+        self._is_outermost = np.array(
+            [name not in paths.names(parent) for name, parent in zip(paths.name, paths.parent, strict=True)]
+        )
+
+    def _union_by_level(self, path: Column, start: Column, end: Column) -> Column:
+        covered = np.zeros(len(self._parent), dtype=np.int64)
+        covered[ROOT] = union_by_group(np.zeros_like(path), start, end, 1)[0]
+        holders, intervals = [_NO_ROWS], [_NO_ROWS]
+        rows = np.arange(len(path))
+        while len(rows):
+            rows, path = rows[path != ROOT], path[path != ROOT]
+            holders.append(path[self._is_outermost[path]])
+            intervals.append(rows[self._is_outermost[path]])
+            path = self._parent[path]
+        holder, rows = np.concatenate(holders), np.concatenate(intervals)
+        _, first, name = np.unique(self._name[holder], return_index=True, return_inverse=True)
+        covered[holder[first]] = union_by_group(name, start[rows], end[rows], len(first))
         return covered
 
 

@@ -16,14 +16,15 @@ _SHOWS = Place.BREAKDOWN | Place.CSV
 _part = partial(Metric, device="gpu", shows=_SHOWS, hides_zero=True)
 
 METRICS = (
-    _part("compute_ns", "compute", total="compute_ns"),
-    _part("communication_ns", "comm", total="communication_ns"),
+    _part("compute_ns", "compute", total="compute_ns", is_union=True),
+    _part("communication_ns", "comm", total="communication_ns", is_union=True),
     _part(
         "exposed_communication_ns",
         "Exposed comm.",
         short_heading="exposed",
         shows=_SHOWS | Place.REPORT,
         total="exposed_communication_ns",
+        is_union=True,
     ),
     _part("idle_ns", "idle", total="idle_ns"),
 )

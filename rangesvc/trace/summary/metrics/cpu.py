@@ -26,6 +26,7 @@ METRICS = (
     _main("cpu_self_ns", "CPU self", short_heading="self", self_of="cpu_ns"),
     _quantile("cpu_p50_ns", "p50", of_durations=partial(_percentile, 50)),
     _quantile("cpu_p99_ns", "p99", of_durations=partial(_percentile, 99)),
+    _quantile("cpu_max_ns", "max", of_durations=partial(_percentile, 100), merge=max),
     Metric("unfinished", "Still open", "cpu", unit="count", shows=Place.NOWHERE),
 )
 

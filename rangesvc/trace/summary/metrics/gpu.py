@@ -14,9 +14,9 @@ _main = partial(Metric, device="gpu", shows=Place.TABLE | Place.CSV | Place.REPO
 METRICS = (
     _main("gpu_ns", "GPU", total="ns"),
     _main("gpu_self_ns", "GPU self", short_heading="self", self_of="gpu_ns", hides_zero=True),
-    _main("gpu_busy_ns", "busy", shows=Place.TABLE | Place.CSV, total="busy_ns"),
+    _main("gpu_busy_ns", "busy", shows=Place.TABLE | Place.CSV, total="busy_ns", is_union=True),
     Metric("gpu_events", "GPU events", "gpu", unit="count", shows=Place.CSV, total="events"),
-    Metric("gpu_busy_in_steps_ns", "Busy in steps", "gpu", shows=Place.NOWHERE),
+    Metric("gpu_busy_in_steps_ns", "Busy in steps", "gpu", shows=Place.NOWHERE, is_union=True),
     Metric("gpu_busy_in_periods_ns", "Busy in periods", "gpu", shows=Place.NOWHERE),
 )
 

@@ -1,0 +1,149 @@
+"""The slowest single instances of ranges, each with what ran inside it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.model import NONE, Column, gather, rows_by_value, sum_by_group
+from rangesvc.trace.summary import Flag, Instance, InstanceRange, Mask, Summary
+from rangesvc.trace.views._view import View
+
+
+class Slowest(NamedTuple):
+    count: int
+    #: A glob. By default the steps, or else the outermost ranges that ran more than once.
+    of: str | None = None
+    #: "cpu" or "gpu". With any other value, an instance is as slow as the longer of its two times.
+    sort: str | None = None
+
+    def cost(self, cpu_ns: Column, gpu_ns: Column) -> Column:
+        return {"cpu": cpu_ns, "gpu": gpu_ns}.get(self.sort or "", np.maximum(cpu_ns, gpu_ns))
+
+
+def slowest_of(instances: list[Instance], wanted: Slowest) -> list[Instance]:
+    times = np.array([(each.cpu_ns, each.gpu_ns) for each in instances], dtype=np.int64).reshape(-1, 2)
+    return [instances[index] for index in np.argsort(-wanted.cost(*times.T), kind="stable")[: wanted.count]]
+
+
+def slowest_in(attribution: Attribution, view: View, wanted: Slowest, summary: Summary) -> list[Instance]:
+    """`summary` is that of the same trace. It gains a warning if some instances could not be timed."""
+    timeline = attribution.timeline
+    slices, work = timeline.slices, timeline.work
+    is_wanted = _candidates(attribution, view, wanted.of)
+    in_parts = is_wanted & np.isin(attribution.slice_path, attribution.slice_path[slices.continued != 0])
+    if left_out := int(np.count_nonzero(in_parts & (slices.continued == 0))):
+        message = "ranges that were recorded in parts, which --slowest cannot time"
+        summary.warnings.append(Flag(0, "in_parts", message, left_out, 0))
+    holder, depth = _holders(attribution, (is_wanted & ~in_parts).tolist())
+    slice_holder, work_holder = (
+        gather(holder, attribution.slice_context, NONE),
+        holder[attribution.work_context],
+    )
+
+    held = work_holder != NONE
+    gpu_ns = sum_by_group(work_holder[held], (work.end - work.start)[held], len(slices))
+    cpu_ns = slices.end - slices.start
+    rows = np.flatnonzero(slice_holder == np.arange(len(slices)))
+    rows = rows[np.lexsort((slices.start[rows], -wanted.cost(cpu_ns[rows], gpu_ns[rows])))][: wanted.count]
+    if not len(rows):
+        return []
+
+    source, began = summary.sources[0], np.append(slices.start, timeline.calls.start).min()
+    step_numbers = dict(zip(attribution.steps.tolist(), (step.number for step in summary.steps), strict=True))
+    ranges_of, work_of = dict(rows_by_value(slice_holder)), dict(rows_by_value(work_holder))
+    instances = []
+    for row in rows.tolist():
+        path = attribution.paths.names(attribution.slice_path[row])
+        inside, launched = ranges_of[row], work_of.get(row, rows[:0])
+        ranges = zip(inside.tolist(), depth[attribution.slice_context[inside]].tolist(), strict=True)
+        launches = zip(launched.tolist(), depth[attribution.work_context[launched]].tolist(), strict=True)
+        instances.append(
+            Instance(
+                path=path,
+                name=view.name_in_trace(timeline.names[slices.name[row]]),
+                source=source.path,
+                rank=source.rank,
+                step=step_numbers.get(int(attribution.slice_step[row])),
+                start_ns=int(slices.start[row] - began),
+                cpu_ns=int(cpu_ns[row]),
+                gpu_ns=int(gpu_ns[row]),
+                unfinished=bool(slices.unfinished[row]),
+                args=attribution.args(attribution.slice_context[row], NONE),
+                ranges=_tree(attribution, path, ranges, launches),
+            )
+        )
+    return instances
+
+
+def _candidates(attribution: Attribution, view: View, glob: str | None) -> Mask:
+    timeline, path = attribution.timeline, attribution.slice_path
+    is_range: Mask = path != NONE
+    if glob is not None:
+        fitting = np.array([view.selects(glob, name) for name in timeline.names], dtype=bool)
+        return is_range & fitting[timeline.slices.name]
+    is_step = is_range & np.isin(np.arange(len(path)), attribution.steps)
+    runs = np.bincount(path[is_range], minlength=len(attribution.paths))
+    repeats = gather(runs, path, 0) > 1
+    return next((each for each in (is_step, repeats) if each.any()), is_range)
+
+
+def _holders(attribution: Attribution, is_wanted: list[bool]) -> tuple[Column, Column]:
+    """For each context, the outermost wanted slice in it or NONE, and the depth of that slice."""
+    contexts, holder, depth = attribution.contexts, [NONE], [0]
+    for parent, row in zip(contexts.parent[1:], contexts.slice[1:], strict=True):
+        begins = holder[parent] == NONE and is_wanted[row]
+        holder.append(row if begins else holder[parent])
+        depth.append(contexts.depth[parent] + 1 if begins else depth[parent])
+    return np.array(holder, dtype=np.int64), np.array(depth, dtype=np.int64)
+
+
+def _tree(
+    attribution: Attribution,
+    top: tuple[str, ...],
+    ranges: Iterable[tuple[int, int]],
+    launches: Iterable[tuple[int, int]],
+) -> list[InstanceRange]:
+    """`ranges` and `launches` pair each slice and piece of work with the instance's depth in its path."""
+    paths, timeline = attribution.paths, attribution.timeline
+    slices, work = timeline.slices, timeline.work
+    rows: dict[tuple[str, ...], InstanceRange] = {}
+    children = defaultdict(list)
+
+    def rows_down_to(path: int, depth: int) -> list[InstanceRange]:
+        names = top + paths.names(path)[depth:]
+        chain = [names[:length] for length in range(len(top), len(names) + 1)]
+        for each in chain:
+            if each not in rows:
+                rows[each] = InstanceRange(each)
+                children[each[:-1]].append(rows[each])
+        return [rows[each] for each in chain]
+
+    for index, depth in sorted(ranges, key=lambda pair: slices.start[pair[0]]):
+        row = rows_down_to(attribution.slice_path[index], depth)[-1]
+        row.count += 1 - slices.continued.item(index)
+        row.cpu_ns += slices.end.item(index) - slices.start.item(index)
+        row.cpu_self_ns += attribution.slice_self_ns.item(index)
+        args = {} if slices.args[index] == NONE else timeline.args[slices.args[index]]
+        is_first = row.count == 1 and not slices.continued[index]
+        row.args = args if is_first else {key: was for key, was in row.args.items() if args.get(key) == was}
+    replays = set()
+    for index, depth in sorted(launches, key=lambda pair: work.start[pair[0]]):
+        chain, launch = rows_down_to(attribution.work_path[index], depth), work.launch.item(index)
+        ns = work.end.item(index) - work.start.item(index)
+        chain[-1].gpu_self_ns += ns
+        for row in chain:
+            row.gpu_ns += ns
+        below_launch = paths.depth[attribution.call_path[launch]] - depth + 1
+        replays.update((row.path, launch) for row in chain[below_launch:])
+    for path, _ in replays:
+        rows[path].count += 1
+    ordered, pending = [], [rows[top]]
+    while pending:
+        ordered.append(pending.pop())
+        pending += reversed(children[ordered[-1].path])
+    return ordered
