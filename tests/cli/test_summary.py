@@ -105,7 +105,7 @@ def test_names_stay_text_in_a_terminal_and_a_spreadsheet(summary, tmp_path):
 
 def test_it_says_how_to_get_what_a_trace_lacks(summary, tmp_path):
     output, errors = summary(write(tmp_path / "cpu.json", span("a", 0, 10)), "--by-step")
-    assert table(output)[0] == ["range", "count", "CPU", "self", "p50", "p99"]
+    assert table(output)[0] == ["range", "count", "CPU", "self", "p50", "p99", "max"]
     assert "no GPU work" in errors and "rangesvc.steps" in errors
     errors = summary(write(tmp_path / "gpu.json", launch(1, "gemm", 5, 1))).err
     assert "no ranges" in errors and "rangesvc.annotate" in errors
