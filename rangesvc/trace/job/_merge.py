@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import astuple, replace
 
 from rangesvc.trace.attribution import Attribution
-from rangesvc.trace.job._ranks import find_straggler, spread
+from rangesvc.trace.job.stragglers import compare_ranks, set_spreads
 from rangesvc.trace.model import Column, TraceError, sum_by_group
 from rangesvc.trace.summary import (
     METRICS,
@@ -90,6 +90,7 @@ class Total:
         total.steps += [replace(step, source=step.source + sources) for step in summary.steps]
         total.warnings += [replace(flag, source=flag.source + sources) for flag in summary.warnings]
         total.sources += [replace(source, job_rank=ranks[source.job_rank]) for source in summary.sources]
+        total.open_ranges += [replace(each, source=each.source + sources) for each in summary.open_ranges]
         total.failed += summary.failed
         total.communication = list(dict.fromkeys(total.communication + summary.communication))
         self._skipped.update(summary.skipped)
@@ -133,11 +134,9 @@ class Total:
         for row in total.ranges:
             row.kernels = _top(self._kernels[row.path], kernels)
             row.by_rank = _one_entry_each(row.by_rank, numbers)
-            row.ranks = spread(row) if len(taken) > 1 else None
             if durations := self._durations[row.path]:
                 set_from_durations(row, np.sort(np.frombuffer(durations, dtype=np.int64)))
-        total.straggler = find_straggler(total)
-        total.stragglers = [total.straggler] if total.straggler else []
+        compare_ranks(total)
         return total
 
     def finish_flat(self, kernels: int | None, by: Grouping) -> Summary:
@@ -148,12 +147,11 @@ class Total:
             for path, ns in self._durations.items()
             if ns != b""
         }
-        compared = {row.path[-1] for row in tree.ranges if row.ranks}
         flat = flatten(tree, by, durations)
         flat.gpu.kernels = flat.gpu.kernels[:kernels]
         for row in flat.ranges:
             row.kernels = row.kernels[:kernels]
-            row.ranks = spread(row) if row.path[-1] in compared else None
+        set_spreads(flat)
         return flat
 
 

@@ -45,7 +45,7 @@ from rangesvc.trace.summary._schema import (
     Summary,
 )
 from rangesvc.trace.summary._steps import step_indices, step_share, time_steps
-from rangesvc.trace.summary.budget import Budget, Share
+from rangesvc.trace.summary.budget import Budget, KindName, Share
 from rangesvc.trace.summary.metrics import Metric, Place
 
 __all__ = [
@@ -62,6 +62,7 @@ __all__ = [
     "InstanceRange",
     "JobRanks",
     "Kernel",
+    "KindName",
     "Mask",
     "Metric",
     "Overview",

@@ -20,6 +20,7 @@ from rangesvc.trace.summary._schema import (
     Flag,
     Gpu,
     Kernel,
+    OpenRange,
     Range,
     RankSeries,
     Series,
@@ -76,6 +77,7 @@ def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS, f
         sources=[Source(json_name(timeline.path), timeline.producer, rank, rank or 0)],
         warnings=wrong.flags() + _depth_flags(attribution),
         skipped=dict(timeline.skipped),
+        open_ranges=_open_ranges(attribution, periods.thread),
         communication=list(timeline.communication),
         budget=add_up(owners, periods, attribution.paths),
     )
@@ -231,6 +233,17 @@ def _amounts(attribution: Attribution, column: Column, keys: dict[int, str]) -> 
         if len(rows):
             amounts[key] = Amount(len(rows), int((work.end[rows] - work.start[rows]).sum()))
     return amounts
+
+
+def _open_ranges(attribution: Attribution, period_threads: Column) -> list[OpenRange]:
+    """Other threads than the steps' are left out, since many wait for work all their lives."""
+    slices, path = attribution.timeline.slices, attribution.slice_path
+    rows = np.flatnonzero((slices.unfinished != 0) & (path != NONE))
+    rows = rows[np.isin(slices.thread[rows], np.append(period_threads, slices.thread[attribution.steps]))]
+    if not len(rows):
+        return []
+    row = max(rows.tolist(), key=lambda row: (slices.start[row], attribution.paths.depth[path[row]]))
+    return [OpenRange(0, attribution.paths.names(path[row]), int(slices.end[row] - slices.start[row]))]
 
 
 def _depth_flags(attribution: Attribution) -> list[Flag]:

@@ -52,6 +52,7 @@ class Spread(Struct, gc=False):
     min_ns: int
     median_ns: int
     max_ns: int
+    #: The rank that takes longest, but for waiting. Where the others wait for a straggler, it is that one.
     slowest_rank: int
 
 
@@ -159,6 +160,14 @@ class Straggler(Struct):
     hung: bool = False
 
 
+class OpenRange(Struct):
+    """The innermost range that is open on a process's main thread when its trace ends."""
+
+    source: int
+    path: tuple[str, ...]
+    ns: int
+
+
 class Flag(Struct):
     """Records that make a figure doubtful."""
 
@@ -247,6 +256,7 @@ class Summary(Document, kw_only=True):
     slowest: list[Instance] = field(default_factory=list)
     #: The top kernels and operators, if the traces have no ranges but their steps.
     overview: Overview | None = None
+    open_ranges: list[OpenRange] = field(default_factory=list)
 
     def is_communication(self, name: str) -> bool:
         """Whether a kernel or a range of this name is a collective, by our list or by the user's."""

@@ -1,0 +1,137 @@
+"""Where a late rank's budget differs from the other ranks'."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from rangesvc.trace.job.stragglers._accounts import Account, Accounts
+from rangesvc.trace.job.stragglers._grid import Times
+from rangesvc.trace.job.stragglers._lateness import (
+    Late,
+    Pattern,
+    error_of_median,
+    low_median,
+    median_of_others,
+)
+from rangesvc.trace.job.stragglers._waits import Path
+from rangesvc.trace.summary import KindName
+
+
+class Cause(NamedTuple):
+    kind: KindName | None
+    #: None if the extra time is spread over several outermost ranges.
+    path: Path | None
+    #: The rank's extra time in a late step: in all, and in `path`.
+    ns: float
+    path_ns: float
+
+
+class _Part(NamedTuple):
+    kind: KindName | None
+    path: Path
+    ns: float
+
+
+class _Extra:
+    """One late rank's time beyond the median rank's, in some accounts."""
+
+    def __init__(self, late: Late) -> None:
+        self._late = late
+        #: In each late step. What a rank has less of counts too, since stages of a pipeline differ both ways.
+        self.net = np.zeros(len(late.columns))
+        self.parts: list[_Part] = []
+
+    def add(self, account: Account, excess: Times) -> None:
+        columns = self._late.columns
+        ns = excess[self._late.row, columns]
+        if self._late.pattern != Pattern.STEADY:
+            # A delay after a step's last collective makes the rank late in the next step.
+            follows_calm = ~np.isin(columns - 1, columns) & (columns > 0)
+            ns = ns + np.where(follows_calm, excess[self._late.row, columns - 1], 0)
+        self.net += ns
+        typical = float(low_median(ns))
+        if typical > 0 and (len(ns) < 4 or typical > error_of_median(ns)):
+            self.parts.append(_Part(account.kind, account.path, typical))
+
+    @property
+    def ns(self) -> float:
+        return float(low_median(self.net))
+
+    @property
+    def gross(self) -> float:
+        return sum(ns for _, _, ns in self.parts)
+
+    def within(self, is_wanted: Callable[[Path], bool]) -> list[_Part]:
+        return [part for part in self.parts if is_wanted(part.path)]
+
+
+def _extras(accounts: Iterable[Account], lates: list[Late]) -> list[_Extra]:
+    extras = [_Extra(late) for late in lates]
+    for account in accounts:
+        excess = account.times - median_of_others(account.times, high=True)
+        for extra in extras:
+            extra.add(account, excess)
+    return extras
+
+
+def find_causes(
+    accounts: Accounts, lates: list[Late], is_work: Callable[[Path], bool], least: float
+) -> list[Cause | None]:
+    """None for a rank whose own time does not show why it is late. `is_work` rules out the host's waits."""
+    on_gpu = _extras(accounts.gpu_work(), lates)
+    off_gpu = _extras((each for each in accounts.off_gpu() if is_work(each.path)), lates)
+    feeding = accounts.behind_starving() if accounts.has_gpu else ()
+    on_host = _extras((each for each in feeding if is_work(each.path)), lates)
+    return [_cause(accounts, *each, least) for each in zip(lates, on_gpu, off_gpu, on_host, strict=True)]
+
+
+def _cause(
+    accounts: Accounts, late: Late, on_gpu: _Extra, off_gpu: _Extra, on_host: _Extra, least: float
+) -> Cause | None:
+    ns = min(late.ns, float(low_median(on_gpu.net + off_gpu.net)))
+    if ns < least:
+        return None
+    # Starved time alone can overstate a cause: a late rank starves in gaps that the others fill with waiting.
+    if on_gpu.ns >= off_gpu.ns or (on_gpu.ns >= least and on_gpu.ns >= min(off_gpu.ns, on_host.gross)):
+        parts = on_gpu.parts
+    elif on_host.gross >= least:
+        # Slow host code first uses up the host's lead, so the GPU may starve in a later range.
+        parts, ns = on_host.within(bool), min(ns, on_host.gross)
+        if between := sum(part.ns for part in on_host.parts if not part.path):
+            parts += _scaled(off_gpu.within(accounts.is_between_steps), between) or [
+                _Part("starved", (), between)
+            ]
+    else:
+        parts = off_gpu.parts
+        is_spread = 2 * max((part.ns for part in parts), default=0) < off_gpu.gross
+        if accounts.has_gpu and is_spread:
+            return None  # a host that keeps pace, though behind the others, starves its GPU everywhere
+    if late.pattern != Pattern.STEADY and 2 * sum(part.ns for part in parts) < ns:
+        return None  # another cause each time
+    return _locate(parts, ns)
+
+
+def _scaled(parts: list[_Part], total: float) -> list[_Part]:
+    factor = total / (sum(ns for _, _, ns in parts) or 1)
+    return [_Part(kind, path, ns * factor) for kind, path, ns in parts]
+
+
+def _locate(parts: list[_Part], ns: float) -> Cause | None:
+    """The deepest range with over half of the extra time."""
+    if not parts:
+        return None
+    below: defaultdict[Path, float] = defaultdict(float)
+    by_kind: defaultdict[KindName | None, float] = defaultdict(float)
+    for kind, path, extra in parts:
+        by_kind[kind] += extra
+        for depth in range(1, len(path) + 1) if path else [0]:
+            below[path[:depth]] += extra
+    half = sum(by_kind.values()) / 2
+    found = max((path for path, extra in below.items() if extra > half), key=len, default=None)
+    return Cause(
+        max(by_kind, key=by_kind.__getitem__), found, ns, 0 if found is None else min(below[found], ns)
+    )
