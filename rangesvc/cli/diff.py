@@ -7,7 +7,8 @@ import sys
 
 from rangesvc.cli._messages import tell
 from rangesvc.cli._traces import Console, add_job_options, print_json, read_options
-from rangesvc.render.text import markdown, regressions, table
+from rangesvc.render import printable
+from rangesvc.render.text import diff_headline, markdown, regressions, table
 from rangesvc.trace import MEASURES, MIN_SHARE, TOP_KERNELS, Diff, compare, percentage
 
 _EXIT_CODES = {None: 0, "passed": 0, "failed": 1, "incomplete": 2}
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fail-over",
         type=_percentage,
         metavar="PERCENT",
-        help="exit with 1 if a range is slower by more than this, such as 5%%, and by more than its noise",
+        help="exit with 1 if the period or a range is slower by more than this, such as 5%%, and its noise",
     )
     add(
         "--min-share",
@@ -81,8 +82,11 @@ def execute(options: argparse.Namespace) -> int:
     sys.stdout.flush()
     for note in diff.notes:
         tell(note)
-    if diff.verdict == "failed" and (options.json or options.markdown):
-        tell(_failure(diff))  # stdout has gone to a file, and the job's log should say why it failed
+    if diff.verdict in ("failed", "incomplete") and (options.json or options.markdown):
+        # stdout has gone to a file, and the job's log should say why it did not pass.
+        tell(diff_headline(diff, printable))
+        if regressions(diff):
+            tell(_failure(diff))
     return _EXIT_CODES[diff.verdict]
 
 

@@ -2,7 +2,7 @@
 
 - A summary: `print_tree`, `print_steps`, `print_slowest` and `print_csv`.
 - An explanation: `print_explanation`.
-- A diff: the lines of its `table` or `markdown`, and its `regressions`.
+- A diff: the lines of its `table` or `markdown`, its `diff_headline` and its `regressions`.
 - Advice: its `headline`, `stretch_rows` and `blocker_rows`, which the report shows too.
 - Causal curves: `print_curves`.
 """
@@ -27,12 +27,14 @@ if TYPE_CHECKING:
     )
     from rangesvc.render.text._causal import print_curves
     from rangesvc.render.text._diff import markdown, regressions, table
+    from rangesvc.render.text._diff_verdict import diff_headline
 else:  # each brings its own analysis
     __getattr__ = lazy_names(
         __name__,
         _advice="BLOCKER_HEADINGS STRETCH_HEADINGS STRETCH_LEGEND blocker_rows headline stretch_rows",
         _causal="print_curves",
         _diff="markdown regressions table",
+        _diff_verdict="diff_headline",
     )
 
 __all__ = [
@@ -40,6 +42,7 @@ __all__ = [
     "STRETCH_HEADINGS",
     "STRETCH_LEGEND",
     "blocker_rows",
+    "diff_headline",
     "headline",
     "markdown",
     "print_csv",

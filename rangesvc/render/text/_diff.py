@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from rangesvc.render import format_duration, plural, printable
 from rangesvc.render.text._cells import metric_cell, short_kernel_name
 from rangesvc.render.text._columns import Line, lay_out
+from rangesvc.render.text._diff_verdict import diff_headline
 from rangesvc.trace.diff import Change, Diff, KernelChange, Path, Side, paired
 from rangesvc.trace.summary import METRICS, Metric
 
@@ -16,11 +17,13 @@ _MOST_KERNELS = 3
 _MOST_LISTED = 20
 _MOST_MARKDOWN_ROWS = 50
 _LONGEST_MARKDOWN_NAME = 160
+_OUTSIDE = "(outside every range)"
 _UNPAIRED = {"added": "Only in AFTER", "removed": "Only in BEFORE"}
 
 
 def table(diff: Diff) -> Iterator[str]:
-    yield _title(diff)
+    headline = diff_headline(diff, printable)
+    yield from (headline, "", _title(diff)) if diff.verdict else (_title(diff), headline)
     metrics, own = _other_metrics(diff), _own_changes(diff)
     lines = [Line(0, "range", _headings(diff, metrics))]
     previous: Path = ()
@@ -34,24 +37,28 @@ def table(diff: Diff) -> Iterator[str]:
             for kernel in change.kernels[:_MOST_KERNELS]:
                 lines.append(Line(len(path), f"* {short_kernel_name(kernel.name)}", _kernel_cells(kernel)))
         previous = path
+    lines += [Line(0, name, _cells(diff, change, [])) for name, change in _beside_ranges(diff, str)]
     if len(lines) > 1:
         yield from ("", *lay_out(lines))
     yield from _footer(diff, printable, "  ")
-    if diff.verdict:
-        yield from ("", _verdict(diff))
-        yield from (f"  {line}" for line in _regressions(diff, printable))
+    if failures := list(_regressions(diff, printable)):
+        yield from (
+            "",
+            f"Failed. These are slower by more than {diff.fail_over_percent:g}% and than their noise:",
+        )
+        yield from (f"  {line}" for line in failures)
 
 
 def markdown(diff: Diff) -> Iterator[str]:
-    if diff.verdict:
-        yield from (f"**{_verdict(diff)}**", "")
-    if diff.verdict == "failed":
-        yield from (*_cut([f"- {line}" for line in _regressions(diff, _code)], "- "), "")
+    yield from (f"**{diff_headline(diff, _code)}**", "")
+    if failures := [f"- {line}" for line in _regressions(diff, _code)]:
+        yield from (*_cut(failures, "- "), "")
     yield _title(diff)
     metrics = _other_metrics(diff)
     changes, own, headings = _counted(diff), _own_changes(diff), _headings(diff, metrics)
     changes.sort(key=lambda change: (not change.regression, change.status == "same", -abs(change.change_ns)))
-    if changes:
+    others = _beside_ranges(diff, _code)
+    if changes or others:
         yield from ("", _row("range", headings), _row(":--", ["--:"] * len(headings)))
     for change in changes[:_MOST_MARKDOWN_ROWS]:
         yield _row(_code("/".join(change.path)), _cells(diff, change, metrics))
@@ -60,6 +67,7 @@ def markdown(diff: Diff) -> Iterator[str]:
                 cells = _kernel_cells(kernel)
                 name = f"&emsp;kernel {_code(short_kernel_name(kernel.name))}"
                 yield _row(name, cells + [""] * (len(headings) - len(cells)))
+    yield from (_row(name, _cells(diff, change, [])) for name, change in others)
     if len(changes) > _MOST_MARKDOWN_ROWS:
         yield from ("", f"Smaller changes that are not shown: {len(changes) - _MOST_MARKDOWN_ROWS:,}.")
     yield from _footer(diff, _code, "- ")
@@ -76,6 +84,13 @@ def regressions(diff: Diff) -> list[Change]:
 
 def _counted(diff: Diff) -> list[Change]:
     return [change for change in paired(diff) if change.counts]
+
+
+def _beside_ranges(diff: Diff, quote: Callable[[str], str]) -> list[tuple[str, Change]]:
+    """The work outside every range and the kernels, with their names."""
+    rows = [(_OUTSIDE, diff.outside)] if diff.outside else []
+    rows += [(f"kernel {quote(short_kernel_name(each.path[0]))}, per launch", each) for each in diff.kernels]
+    return [(name, change) for name, change in rows if change.counts]
 
 
 def _own_changes(diff: Diff) -> set[Path]:
@@ -123,7 +138,7 @@ def _cells(diff: Diff, change: Change, metrics: list[Metric]) -> list[str]:
     cells = [_time(change.before_ns), _time(change.after_ns), _change(change), _noise(change)]
     if _has_ranks(diff):
         cells.append("-" if change.after_rank is None else str(change.after_rank))
-    cells.append("FAILED" if change.regression else change.status)
+    cells.append("FAILED" if change.regression else "waiting" if change.waiting else change.status)
     if change.metrics:
         for metric in metrics:
             values = change.metrics[metric.key]
@@ -167,7 +182,7 @@ def _footer(diff: Diff, quote: Callable[[str], str], bullet: str) -> Iterator[st
     small = sum(not change.counts for change in compared)
     remarks = []
     if moved:
-        remarks.append(f"Ranges paired by the endings of their paths: {moved:,}.")
+        remarks.append(f"Ranges paired though their paths differ: {moved:,}.")
     if small:
         remarks.append(f"Ranges under {diff.min_share_percent:g}%, not shown or counted: {small:,}.")
     if remarks:
@@ -181,23 +196,16 @@ def _cut(lines: list[str], bullet: str) -> list[str]:
     return [*lines[:_MOST_LISTED], f"{bullet}and {rest:,} more, which the JSON lists"]
 
 
-def _verdict(diff: Diff) -> str:
-    limit = f"slower by more than {diff.fail_over_percent:g}% and by more than"
-    if diff.verdict == "failed":
-        return f"Failed. These ranges are {limit} their noise:"
-    if diff.verdict == "incomplete":
-        unread = diff.before.failed or diff.after.failed
-        cause = "some files could not be read" if unread else "some ranks have no step to compare"
-        return f"No verdict: {cause if paired(diff) else 'nothing was compared'}."
-    return f"Passed. No range is {limit} its noise. Ranges that count: {len(_counted(diff)):,}."
-
-
 def _regressions(diff: Diff, quote: Callable[[str], str]) -> Iterator[str]:
-    for change in regressions(diff):
-        names_rank = diff.after.ranks > 1 and change.after_rank is not None
+    # Where the period's growth has no known cause, the slowest rank in a range may only be waiting there.
+    period = diff.period
+    may_wait = period is not None and period.regression and period.basis != "step" and not period.grew
+    named = [(quote("/".join(change.path)), change) for change in regressions(diff)]
+    for name, change in named + [row for row in _beside_ranges(diff, quote) if row[1].regression]:
+        names_rank = diff.after.ranks > 1 and change.after_rank is not None and not may_wait
         rank = f" on rank {change.after_rank}" if names_rank else ""
         times = f"{_time(change.before_ns)} to {_time(change.after_ns)}"
-        yield f"{quote('/'.join(change.path))}: {_change(change)}{rank} ({times}, noise {_noise(change)})"
+        yield f"{name}: {_change(change)}{rank} ({times}, noise {_noise(change)})"
 
 
 def _row(first: str, cells: list[str]) -> str:

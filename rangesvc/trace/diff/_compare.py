@@ -1,80 +1,25 @@
-"""Compares two summaries. The JSON encoding of `Diff` is the format of `rangesvc diff --json`."""
+"""Compares two summaries, and gives the verdict."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from fractions import Fraction
-from math import isqrt
 from typing import Literal, NamedTuple
 
-from msgspec import UNSET, Struct, UnsetType, field
-
+from rangesvc.trace.diff._change import Limits, change_between
 from rangesvc.trace.diff._costs import Cost, Measure, Run
+from rangesvc.trace.diff._growth import find_growth
+from rangesvc.trace.diff._outside import kernel_changes, outside_change
 from rangesvc.trace.diff._pairs import Path, pair_paths
+from rangesvc.trace.diff._period import PeriodGate
+from rangesvc.trace.diff._schema import Change, Diff, KernelChange, MetricChange, Side
+from rangesvc.trace.diff._waits import excuse_unmarked_waits, excuse_waits
 from rangesvc.trace.model import TraceError
-from rangesvc.trace.summary import METRICS, TOP_KERNELS, Document, Failure, Metric, Place, Range, Summary
+from rangesvc.trace.summary import METRICS, TOP_KERNELS, Metric, Place, Range, Summary
 
 MIN_SHARE = Fraction(1)
 _FEWEST_STEPS_TO_TRIM = 3
 _OTHER_METRICS = [metric for metric in METRICS if Place.DIFF in metric.shows]
-
-
-class KernelChange(Struct):
-    """A time is None where the kernel may be among those that a summary's top list leaves out."""
-
-    name: str
-    before_ns: int | None
-    after_ns: int | None
-
-
-class MetricChange(Struct):
-    """A metric that adds up is given as a mean per call. None where a run did not measure it."""
-
-    before: int | None
-    after: int | None
-
-
-class Change(Struct, kw_only=True):
-    path: Path
-    before_path: Path | None = None
-    status: Literal["slower", "faster", "same", "added", "removed"]
-    before_ns: int | None = None
-    after_ns: int | None = None
-    change_ns: int
-    change_percent: float | None = None
-    noise_ns: int | None = None
-    before_rank: int | None = None
-    after_rank: int | None = None
-    share_percent: float
-    counts: bool
-    regression: bool = False
-    kernels: list[KernelChange] = field(default_factory=list)
-    #: By key, the metrics that are declared to show in a diff.
-    metrics: dict[str, MetricChange] | UnsetType = UNSET
-
-
-class Side(Struct):
-    ranks: int
-    steps: int
-    step_ns: int | None
-    failed: list[Failure]
-    #: Those with no step to compare, where the others have some.
-    ranks_left_out: int = 0
-
-
-class Diff(Document, kw_only=True):
-    format: Literal["rangesvc.diff"] = "rangesvc.diff"
-    version: Literal[1] = 1
-    measure: Measure
-    per: Literal["step", "call"]
-    fail_over_percent: float | None
-    min_share_percent: float
-    #: None without a limit.
-    verdict: Literal["passed", "failed", "incomplete"] | None = None
-    before: Side
-    after: Side
-    ranges: list[Change]
-    notes: list[str] = field(default_factory=list)
 
 
 class _Figures(NamedTuple):
@@ -104,16 +49,24 @@ def compare(
     old, new = (
         {path: _figures(run, row, per_step, kernels) for path, row in run.rows.items()} for run in runs
     )
-    pairs = pair_paths(old, new)
+    pairs, limits = pair_paths(old, new), Limits(fail_over, min_share)
     changes, outside = [], 0
     for path, now in new.items():
         if path not in pairs:
             changes.append(_unpaired(now, min_share, added=True))
         elif (then := old.pop(pairs[path])).cost.ns or now.cost.ns:
-            changes.append(_paired(then, now, fail_over, min_share))
+            changes.append(_paired(then, now, limits))
         elif per_step and getattr(now.row, measure):
             outside += 1
     changes += [_unpaired(then, min_share, added=False) for then in old.values()]
+    excuse_waits(changes, runs, limits, per_step=per_step)
+    repeats = _repeats(runs, pairs)
+    gate = PeriodGate(*runs, fail_over, same_work=repeats is not None)
+    if (period := gate.change) and "slower" in (period.mean.status, period.typical.status):
+        grew_ns = max(each.after_ns - each.before_ns for each in (period.mean, period.typical))
+        period.grew = find_growth(before, after, gate.paces, pairs, grew_ns)
+        if period.regression and period.grew and measure == "cpu_ns":
+            excuse_unmarked_waits(changes, period.grew)
     diff = Diff(
         measure=measure,
         per="step" if per_step else "call",
@@ -122,15 +75,36 @@ def compare(
         before=_side(runs[0], per_step),
         after=_side(runs[1], per_step),
         ranges=changes,
+        period=period,
     )
-    diff.notes = list(_notes(diff, outside))
+    if measure == "gpu_ns":
+        diff.outside = outside_change(runs, gate, limits, repeats)
+        diff.kernels = kernel_changes(runs, limits, kernels, gates=period is None or period.basis == "trace")
+    diff.notes = list(_notes(diff, runs, outside))
     if fail_over is not None:
+        diff.doubts = [*_doubts(diff, runs), *gate.doubts]
         diff.verdict = _verdict(diff)
     return diff
 
 
 def paired(diff: Diff) -> list[Change]:
     return [change for change in diff.ranges if change.status not in ("added", "removed")]
+
+
+def _repeats(runs: tuple[Run, Run], pairs: dict[Path, Path]) -> int | None:
+    """How often both runs repeat their work, by the calls of their ranges, or else of their kernels.
+
+    None if they may differ in length.
+    """
+    before, after = runs
+    counts = [(before.rows[old].count, after.rows[new].count) for new, old in pairs.items()]
+    if all(old <= 1 for old, _ in counts):  # a range round the whole program says nothing of its length
+        launches = {kernel.name: kernel.events for kernel in before.summary.gpu.kernels}
+        kernels = after.summary.gpu.kernels
+        counts += [(launches[kernel.name], kernel.events) for kernel in kernels if kernel.name in launches]
+    if any(old != new for old, new in counts):
+        return None
+    return min((old for old, _ in counts if old > 1), default=None)
 
 
 def _side(run: Run, per_step: bool) -> Side:
@@ -180,32 +154,18 @@ def _unpaired(only: _Figures, min_share: Fraction, *, added: bool) -> Change:
     return change
 
 
-def _paired(old: _Figures, new: _Figures, fail_over: Fraction | None, min_share: Fraction) -> Change:
-    ns, noise = new.cost.ns - old.cost.ns, _noise(old.cost, new.cost)
-    share = max(old.share_percent, new.share_percent)
-    change = Change(
-        path=new.row.path,
-        before_path=old.row.path,
-        status="same" if abs(ns) <= (noise or 0) else "slower" if ns > 0 else "faster",
-        before_ns=old.cost.ns,
-        after_ns=new.cost.ns,
-        change_ns=ns,
-        change_percent=100 * ns / old.cost.ns if old.cost.ns else None,
-        noise_ns=noise,
-        before_rank=old.cost.rank,
-        after_rank=new.cost.rank,
-        share_percent=float(share),
-        counts=share >= min_share,
+def _paired(old: _Figures, new: _Figures, limits: Limits) -> Change:
+    change = change_between(
+        new.row.path, old.cost, new.cost, max(old.share_percent, new.share_percent), limits
     )
+    change.before_path = old.row.path
     if _OTHER_METRICS:
         change.metrics = {
             metric.key: MetricChange(_comparable(metric, old.row), _comparable(metric, new.row))
             for metric in _OTHER_METRICS
         }
     if change.status != "same":
-        change.kernels = _kernel_changes(old, new, slower=ns > 0)
-    if fail_over is not None:
-        change.regression = change.counts and change.status == "slower" and 100 * ns > fail_over * old.cost.ns
+        change.kernels = _kernel_changes(old, new, slower=change.change_ns > 0)
     return change
 
 
@@ -215,18 +175,6 @@ def _comparable(metric: Metric, row: Range) -> int | None:
     if value is not None and metric.adds_up:
         return round(value / max(row.count, 1))
     return value
-
-
-def _noise(old: Cost, new: Cost) -> int | None:
-    if old.spread_ns is None and new.spread_ns is None:
-        return None
-    spread = isqrt((old.spread_ns or 0) ** 2 + (new.spread_ns or 0) ** 2)
-    # A range that runs every fourth step is in 2 of 10 steps, but in 3 of 12.
-    chance = min(abs(new.frequency - old.frequency), old.frequency_error + new.frequency_error)
-    if not chance:
-        return spread
-    rounding_ns = 2
-    return spread + round(chance * (new.ns + 1) / new.frequency) + rounding_ns
 
 
 def _kernel_changes(old: _Figures, new: _Figures, *, slower: bool) -> list[KernelChange]:
@@ -244,15 +192,53 @@ def _kernel_changes(old: _Figures, new: _Figures, *, slower: bool) -> list[Kerne
 
 
 def _verdict(diff: Diff) -> Literal["passed", "failed", "incomplete"]:
-    if any(change.regression for change in diff.ranges):
+    parts = [diff.period, diff.outside, *diff.ranges, *diff.kernels]
+    if any(part.regression for part in parts if part):
         return "failed"
+    return "incomplete" if diff.doubts else "passed"
+
+
+def _doubts(diff: Diff, runs: tuple[Run, Run]) -> Iterator[str]:
+    before, after = (run.summary for run in runs)
+    if before.failed or after.failed:
+        yield "some files could not be read"
     # A rank that never has GPU work, such as a coordinator, is left out of both runs.
-    lost_ranks = diff.after.ranks_left_out > diff.before.ranks_left_out
-    unread = diff.before.failed or diff.after.failed
-    return "incomplete" if unread or lost_ranks or not paired(diff) else "passed"
+    if diff.after.ranks_left_out > diff.before.ranks_left_out:
+        yield "some ranks have no step to compare"
+    if any(straggler.hung for straggler in after.stragglers):
+        yield "AFTER hung"
+    if not (diff.period or paired(diff) or diff.outside or diff.kernels):
+        yield "nothing was compared"
+    elif diff.period is None:
+        # A summary that was saved without a budget did not look for the optimizer's steps either.
+        if before.steps or (after.steps and before.budget is not None):
+            yield "a run has no whole step, so the period was not compared"
+        elif _pauses_grew(diff, runs):
+            yield "time outside the ranges grew, and only steps would show by how much"
 
 
-def _notes(diff: Diff, outside: int) -> Iterator[str]:
+def _pauses_grew(diff: Diff, runs: tuple[Run, Run]) -> bool:
+    """With no steps, in runs of different lengths: is there more time for each call of the main range?"""
+    main = max(paired(diff), key=lambda change: change.share_percent, default=None)
+    budgets = [run.summary.budget for run in runs]
+    if main is None or main.before_path is None or budgets[0] is None or budgets[1] is None:
+        return False
+    # A trace may end with its last call, and so lack one pause.
+    before_calls = runs[0].rows[main.before_path].count - runs[0].ranks
+    after_calls = runs[1].rows[main.path].count
+    allowed = 1 + 2 * (diff.fail_over_percent or 0) / 100
+    return sum(budgets[1].period_ns) * before_calls > allowed * sum(budgets[0].period_ns) * after_calls > 0
+
+
+def _notes(diff: Diff, runs: tuple[Run, Run], outside: int) -> Iterator[str]:
+    for name, run in zip(("BEFORE", "AFTER"), runs, strict=True):
+        if run.summary.budget is None:
+            yield (
+                f"{name} was saved without a budget, so time between steps is not compared, "
+                "and a change of the step has no cause. Save it again with `rangesvc summary --json`."
+            )
+    if diff.period and diff.period.regression and diff.period.basis != "step" and not diff.period.grew:
+        yield "Ranks grew in different places, and some may only wait. Record with `rangesvc run --torch`."
     work = " with GPU work" if diff.measure == "gpu_ns" else ""
     for name, side in (("BEFORE", diff.before), ("AFTER", diff.after)):
         if side.failed:
@@ -273,6 +259,6 @@ def _notes(diff: Diff, outside: int) -> Iterator[str]:
     if outside:
         yield f"Ranges whose time lies outside the steps, and is not compared: {outside:,}."
     if not paired(diff):
-        yield "Nothing was compared: no range with time is in both runs. Try --graphs, --modules or --ops."
+        yield "No range with time is in both runs. Try --graphs, --modules or --ops."
     elif not any(change.counts for change in paired(diff)):
         yield f"No range counts: all have a share under {diff.min_share_percent:g}%. Lower --min-share."

@@ -8,7 +8,7 @@ from fractions import Fraction
 from statistics import median_high, median_low
 from typing import Literal, NamedTuple
 
-from rangesvc.trace.summary import Range, Summary, counted_steps, typical_step
+from rangesvc.trace.summary import Range, Summary, counted_steps, job_ranks, typical_step
 
 Measure = Literal["gpu_ns", "cpu_ns"]
 
@@ -45,7 +45,7 @@ def step_cost(times: Iterable[int], steps: int, rank: int | None = None) -> Cost
     )
 
 
-def _slowest(costs: list[Cost]) -> Cost:
+def slowest_of(costs: list[Cost]) -> Cost:
     slowest = max(costs, key=lambda cost: cost.ns, default=Cost(spread_ns=0))
     spreads = [cost.spread_ns for cost in costs if cost.spread_ns is not None]
     if not spreads:
@@ -60,31 +60,34 @@ class Run:
     def __init__(self, summary: Summary, measure: Measure) -> None:
         self.summary, self.measure = summary, measure
         self.rows = {row.path: row for row in summary.ranges}
-        self.ranks = len({source.job_rank for source in summary.sources})
+        ranks = job_ranks(summary)
+        self.ranks = len(ranks.numbers)
         counted = counted_steps(summary, ignore_gpu=measure == "cpu_ns")
         if measure == "gpu_ns" and not any(summary.steps[index].gpu_ns for index in counted):
             counted = []  # the GPU work lies outside the steps
-        self._rank_of_step = {
-            index: summary.sources[summary.steps[index].source].job_rank for index in counted
-        }
+        owners = ((index, ranks.of_source[summary.steps[index].source]) for index in counted)
+        self._rank_of_step = {index: rank for index, rank in owners if rank is not None}
+        counted = list(self._rank_of_step)
         self._steps_of_rank = Counter(self._rank_of_step.values())
         self.ranks_without_steps = self.ranks - len(self._steps_of_rank)
         #: On the rank that has fewest.
         self.steps = min(self._steps_of_rank.values(), default=0)
         self.typical_step_ns = summary.steps[typical_step(summary.steps, counted)].ns if counted else None
         #: What a range's cost is a share of: the step's own cost, found in the same way.
-        self.step_cost_ns = self._over_steps((index, summary.steps[index].ns) for index in counted).ns
+        self.step_cost_ns = slowest_of(self.by_rank((index, summary.steps[index].ns) for index in counted)).ns
         roots_ns = sum(row.cpu_ns for row in summary.ranges if len(row.path) == 1)
         self.total_ns = summary.gpu.ns if measure == "gpu_ns" else roots_ns
 
     def per_step(self, row: Range) -> Cost:
-        return self._over_steps(zip(row.by_step.index, getattr(row.by_step, self.measure), strict=True))
+        return slowest_of(
+            self.by_rank(zip(row.by_step.index, getattr(row.by_step, self.measure), strict=True))
+        )
 
     def per_call(self, row: Range) -> Cost:
         ranks = row.by_rank
         columns = zip(ranks.rank, getattr(ranks, self.measure), ranks.count, strict=True)
         costs = [Cost(ns // max(count, 1), rank=rank) for rank, ns, count in columns]
-        return _slowest(costs or [Cost(getattr(row, self.measure) // max(row.count, 1))])
+        return slowest_of(costs or [Cost(getattr(row, self.measure) // max(row.count, 1))])
 
     def kernel_scale(self, row: Range) -> Fraction:
         """What turns a kernel's total, over all ranks and outside the steps too, into its mean in a step."""
@@ -92,9 +95,10 @@ class Run:
         in_steps = sum(ns for index, ns in series if index in self._rank_of_step)
         return Fraction(in_steps, max(row.gpu_ns, 1) * len(self._rank_of_step))
 
-    def _over_steps(self, series: Iterable[tuple[int, int]]) -> Cost:
+    def by_rank(self, series: Iterable[tuple[int, int]]) -> list[Cost]:
+        """From pairs of a step's index and a time, the cost on each rank that has any."""
         times = defaultdict(list)
         for index, ns in series:
             if ns > 0 and index in self._rank_of_step:
                 times[self._rank_of_step[index]].append(ns)
-        return _slowest([step_cost(times[rank], self._steps_of_rank[rank], rank) for rank in sorted(times)])
+        return [step_cost(times[rank], self._steps_of_rank[rank], rank) for rank in sorted(times)]

@@ -107,6 +107,7 @@ class Total:
         budget.period_ns += added.period_ns
         budget.between_ns += added.between_ns
         budget.starved_between_ns += added.starved_between_ns
+        budget.pace_ns += added.pace_ns
         for share in added.shares:
             if (share.kind, share.path) not in self._shares:
                 budget.shares.append(Share(share.kind, share.path))

@@ -28,7 +28,7 @@ from rangesvc.trace.summary._schema import (
     Summary,
 )
 from rangesvc.trace.summary._steps import step_indices, time_steps
-from rangesvc.trace.summary.budget import add_up, find_owners, find_periods
+from rangesvc.trace.summary.budget import add_up, find_owners, find_pace, find_periods
 from rangesvc.trace.summary.metrics import Facts, FlatRollup, Rollup, measure
 
 _NEVER = np.iinfo(np.int64).max
@@ -70,6 +70,8 @@ def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS, f
     for metric in METRICS:
         if metric.total:
             setattr(gpu, metric.total, columns[metric.key][ROOT])
+    budget = add_up(owners, periods, attribution.paths)
+    budget.pace_ns = find_pace(timeline, periods, wrong.trusted).tolist()
     return Summary(
         ranges=ranges,
         gpu=gpu,
@@ -79,7 +81,7 @@ def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS, f
         skipped=dict(timeline.skipped),
         open_ranges=_open_ranges(attribution, periods.thread),
         communication=list(timeline.communication),
-        budget=add_up(owners, periods, attribution.paths),
+        budget=budget,
     )
 
 

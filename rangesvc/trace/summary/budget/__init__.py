@@ -5,6 +5,7 @@
 """
 
 from rangesvc.trace.summary.budget._owners import Kind, Owners, add_up, find_owners
+from rangesvc.trace.summary.budget._pace import find_pace
 from rangesvc.trace.summary.budget._periods import Periods, find_periods
 from rangesvc.trace.summary.budget._schema import Budget, KindName, Share
 
@@ -17,5 +18,6 @@ __all__ = [
     "Share",
     "add_up",
     "find_owners",
+    "find_pace",
     "find_periods",
 ]

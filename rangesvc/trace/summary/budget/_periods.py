@@ -18,6 +18,7 @@ class Periods(Table):
     thread: Column  # the steps' thread, or NONE if the trace has none
     start: Column
     end: Column
+    range_end: Column  # where the step's own range ends
     between: Column  # from the end of the step's range to the start of the next
 
 
@@ -47,7 +48,12 @@ def find_periods(attribution: Attribution, trusted: NDArray[np.bool_]) -> Period
         end[rows[:-1]] = steps.start[rows[1:]]
         between[rows[:-1]] = np.maximum(end[rows[:-1]] - steps.end[rows[:-1]], 0)
     periods = Periods(
-        step=np.arange(len(steps)), thread=steps.thread, start=steps.start, end=end, between=between
+        step=np.arange(len(steps)),
+        thread=steps.thread,
+        start=steps.start,
+        range_end=steps.end,
+        end=end,
+        between=between,
     )
     return periods.take(is_whole)
 
@@ -60,7 +66,12 @@ def _whole_trace(attribution: Attribution, trusted: NDArray[np.bool_]) -> Period
         return Periods()
     end = np.concatenate([slices.end, calls.end, work.end[trusted]]).max()
     return Periods(
-        step=[NONE], thread=[_main_thread(attribution)], start=[starts.min()], end=[end], between=[0]
+        step=[NONE],
+        thread=[_main_thread(attribution)],
+        start=[starts.min()],
+        range_end=[end],
+        end=[end],
+        between=[0],
     )
 
 

@@ -31,3 +31,5 @@ class Budget(Struct):
     shares: list[Share] = field(default_factory=list)
     #: The part of `between_ns` in which the GPU was starved.
     starved_between_ns: list[int] = field(default_factory=list)
+    #: The period without the host's lead over the GPU, which makes it the time of one step: see `find_pace`.
+    pace_ns: list[int] = field(default_factory=list)
