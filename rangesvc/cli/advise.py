@@ -7,7 +7,7 @@ import shutil
 import sys
 import textwrap
 
-from rangesvc.cli._traces import Console, add_blacklist_option, at_least, print_json
+from rangesvc.cli._traces import Console, add_blacklist_option, add_step_option, at_least, print_json
 from rangesvc.render import printable
 from rangesvc.render.text import (
     BLOCKER_HEADINGS,
@@ -25,12 +25,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("trace", metavar="TRACE", help="a trace of a few eager steps, with CPU and GPU activity")
     add_blacklist_option(parser)
     add("--modules", action="store_true", help="count nn.Module events as ranges")
+    add_step_option(parser)
     add("--top", type=at_least(1), default=10, metavar="N", help="show N rows of each table (default: 10)")
     add("--json", action="store_true", help="print JSON alone, with every row")
 
 
 def execute(options: argparse.Namespace) -> int:
-    advice = advise(options.trace, blacklist=options.blacklist, modules=options.modules, listener=Console())
+    advice = advise(
+        options.trace,
+        blacklist=options.blacklist,
+        modules=options.modules,
+        step=options.step,
+        listener=Console(),
+    )
     if options.json:
         print_json(advice)
     else:

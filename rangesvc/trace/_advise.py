@@ -26,13 +26,15 @@ def advise(
     *,
     blacklist: str | Iterable[str] = (),
     modules: bool = False,
+    step: str | None = None,
     top: int | str | None = None,
     listener: Listener | None = None,
 ) -> advice.Advice:
     """What to capture as a CUDA or HIP graph, and what that would save: what `rangesvc advise --json` prints.
 
     `path` must lead to one trace. `blacklist` is a list of globs, or one string with commas between them.
-    As with `--json`, the result has every row, whatever `top` is.
+    `step` is a glob for the ranges that are the steps. As with `--json`, the result has every row,
+    whatever `top` is.
     """
     globs, listener = _globs(blacklist), listener or Listener()
     if top is not None:
@@ -44,14 +46,21 @@ def advise(
     if own_format(traces[0]) == "summary":
         raise TraceError(f"{traces[0]}: a saved summary has no launches; give the trace that it came from")
     try:
-        attribution = load_attribution(traces[0], Reader({"modules": modules}), listener)
+        attribution = load_attribution(traces[0], Reader({"modules": modules, "step": step}), listener)
     except OSError as error:
         raise TraceError(f"{error.filename or traces[0]}: {error.strerror or error}") from None
+    if step is not None and not len(attribution.steps):
+        listener.note(f"--step {step}: no range has such a name")
     return _advise(attribution, globs, listener)
 
 
 def advise_on_job(
-    summary: Summary, paths: list[str], blacklist: Iterable[str], modules: bool, listener: Listener
+    summary: Summary,
+    paths: list[str],
+    blacklist: Iterable[str],
+    modules: bool,
+    listener: Listener,
+    step: str | None = None,
 ) -> tuple[advice.Advice | None, str]:
     """Advice on the lowest rank that has a trace, and a sentence on its origin or on why there is none."""
     given = {json_name(path): path for path in find_files(paths).traces}
@@ -65,7 +74,7 @@ def advise_on_job(
     source = min(sources, key=lambda each: each.job_rank)
     try:
         with listener.progress("advising on", source.path) as progress:
-            attribution = Reader({"modules": modules}).attribute(given[source.path], progress)
+            attribution = Reader({"modules": modules, "step": step}).attribute(given[source.path], progress)
         found = _advise(attribution, _globs(blacklist), listener)
     except TraceError as error:  # with a scheduler, only the workers may be able to read it
         return None, f"No advice: {error}"

@@ -21,7 +21,7 @@ from rangesvc.trace.model import (
     SliceKind,
     Timeline,
     WorkKind,
-    covers,
+    launches_without_work,
     rows_by_value,
     union_by_group,
 )
@@ -29,11 +29,13 @@ from rangesvc.trace.summary import (
     Document,
     Mask,
     WrongRecords,
+    communicating,
     counted_among,
     step_indices,
     time_steps,
     typical_step,
 )
+from rangesvc.trace.summary.budget import Kind, find_owners, find_periods
 
 END_OF_STEP = "end of step"
 VERDICTS = {
@@ -48,7 +50,7 @@ VERDICTS = {
     ),
     "no_steps": (
         "The trace has no whole steps. Loop over rangesvc.steps(), or give torch.profiler a schedule and "
-        "call its step()."
+        "call its step(), or name the steps with --step."
     ),
     "other_runtime": "The kernels were not launched through CUDA or HIP, so what blocks capture is unknown.",
     "no_gain": "No stretch that a graph could capture would shorten the step.",
@@ -108,7 +110,7 @@ def _advise(attribution: Attribution, blacklist: Sequence[str]) -> Advice:
     work_step = step_indices(attribution, attribution.work_step)
     steps = time_steps(attribution, work_step, trusted)
     counted = counted_among(steps, _steps_holding_ranges(attribution))
-    lacking = set(attribution.call_step[_launches_without_work(timeline)].tolist())
+    lacking = set(attribution.call_step[launches_without_work(timeline)].tolist())
     # Only a step with all its kernels in the trace can be modelled.
     complete = [at for at in counted if steps[at].gpu_period_ns is not None and rows[at] not in lacking]
     if not counted:
@@ -126,14 +128,16 @@ def _advise(attribution: Attribution, blacklist: Sequence[str]) -> Advice:
         advice = _advice("other_runtime")
     else:
         advice = _advice("capture" if complete else "missing_kernels")
-    advice.step, advice.gpu_busy_ns = steps[typical].number, _busy_ns(timeline, inside)
+    busy_ns, idle_ns = _busy_and_idle(attribution, trusted, typical, steps[typical].ns)
+    # A GPU that lags runs some of this step's work later, and some of the step before now.
+    advice.step, advice.gpu_busy_ns = steps[typical].number, max(busy_ns, _busy_ns(timeline, inside))
     advice.step_ns = advice.predicted_step_ns = steps[typical].ns
     if advice.verdict == "capture":
         peers = [
             at for at in complete if timeline.slices.thread[rows[at]] == timeline.slices.thread[rows[typical]]
         ]
         nearest = sorted(peers, key=lambda at: abs(at - typical))[1 : _MOST_COMPARED_STEPS + 1]
-        model = model_step(attribution, int(rows[typical]), rows[nearest], blacklist)
+        model = model_step(attribution, int(rows[typical]), rows[nearest], blacklist, trusted)
         stalled = int(stalls_by_step(timeline, work_step, trusted, len(steps))[peers].min())
         if nearest:
             period = steps[typical].cpu_ns + _backlog_growth(attribution, rows[peers], trusted)
@@ -141,7 +145,7 @@ def _advise(attribution: Attribution, blacklist: Sequence[str]) -> Advice:
             period = advice.step_ns - model.overhang_ns()
             if stalled <= advice.gpu_busy_ns:
                 stalled = 0  # in one step, a lesser stall may be chance
-        _predict(advice, attribution, model, min(period, advice.step_ns), stalled)
+        _predict(advice, attribution, model, min(period, advice.step_ns), stalled, idle_ns)
         if advice.stretches:
             advice.note = " ".join([advice.note, *_caveats(advice, model, bool(nearest))])
     return advice
@@ -166,19 +170,6 @@ def _advice(verdict: str) -> Advice:
     return Advice(verdict=verdict, note=VERDICTS[verdict])
 
 
-def _launches_without_work(timeline: Timeline) -> Column:
-    calls, launch = timeline.calls, timeline.work.launch
-    has_work = np.isin(np.arange(len(calls)), launch)
-    lacking = calls.are(CallKind.LAUNCH_KERNEL, CallKind.LAUNCH_GRAPH) & ~has_work
-    # A runtime call and the driver call inside it are one launch.
-    for _, rows in rows_by_value(calls.thread):
-        found, bare = rows[has_work[rows]], rows[lacking[rows]]
-        start, end = np.sort(calls.start[found]), np.sort(calls.end[found])
-        holds = np.searchsorted(start, calls.end[bare]) > np.searchsorted(start, calls.start[bare])
-        lacking[bare] = ~(holds | covers(start, end - 1, calls.start[bare]))
-    return np.flatnonzero(lacking)
-
-
 def _is_replayed(attribution: Attribution, chosen: Mask) -> bool:
     """Whether replays make up most of the chosen work, by events or by time."""
     timeline, work = attribution.timeline, attribution.timeline.work
@@ -193,6 +184,17 @@ def _busy_ns(timeline: Timeline, chosen: Mask) -> int:
     return int(union_by_group(np.zeros_like(start), start, end, 1)[0])
 
 
+def _busy_and_idle(attribution: Attribution, trusted: Mask, step: int, step_ns: int) -> tuple[int, int]:
+    """By the budget, whoever launched the work. Time that is unknown, or between steps, is in neither."""
+    periods = find_periods(attribution, trusted)
+    period = periods.take(periods.step == step)
+    period.end = np.minimum(period.end, period.start + step_ns)
+    owners = find_owners(attribution, period, trusted, communicating(attribution.timeline))
+    ns = owners.end - owners.start
+    busy = np.isin(owners.kind, (Kind.COMPUTE, Kind.COMMUNICATION, Kind.COPY))
+    return int(ns[busy].sum()), int(ns[np.isin(owners.kind, (Kind.STARVED, Kind.QUEUED))].sum())
+
+
 def _backlog_growth(attribution: Attribution, steps: Column, trusted: Mask) -> int:
     """How much further the GPU falls behind the host in a usual step. A steady lag costs no time."""
     timeline = attribution.timeline
@@ -203,7 +205,7 @@ def _backlog_growth(attribution: Attribution, steps: Column, trusted: Mask) -> i
 
 
 def _predict(
-    advice: Advice, attribution: Attribution, model: StepModel, period_ns: int, stalled: int
+    advice: Advice, attribution: Attribution, model: StepModel, period_ns: int, stalled: int, idle_ns: int
 ) -> None:
     """`stalled` is the time that the GPU loses in every step with work queued, which no launch explains."""
     floor = max(advice.gpu_busy_ns, sum(part.gpu_ns for part in model.parts))
@@ -218,6 +220,9 @@ def _predict(
     eager = model.eager_ns()
     now = min(eager, advice.step_ns)
     advice.step_ns = advice.predicted_step_ns = max(period_ns, now, floor)
+
+    # No graph makes a kernel faster, so all that it can win is time in which the GPU is idle.
+    floor = max(floor, now - idle_ns)
 
     def saving(simulated_ns: int) -> int:
         return max(now - max(simulated_ns, floor), 0)

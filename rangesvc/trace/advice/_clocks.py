@@ -94,6 +94,8 @@ class StepModel:
     longest_launch_ns: int
     #: Operators that wait for the GPU in other steps only.
     other_waits: list[str]
+    #: Work that no step launched, and that the GPU must finish before it starts on this step's.
+    backlog_ns: int = 0
 
     def is_stretch(self, part: Part) -> bool:
         return part.cause is None and len(part.launches) >= _FEWEST_LAUNCHES
@@ -103,7 +105,7 @@ class StepModel:
 
     def overhang_ns(self) -> int:
         """How long a step's last work runs on into the next step, without holding that one up."""
-        step = in_turn(map(_eager, self.parts)).then(Delay(self.tail_ns))
+        step = self._whole(map(_eager, self.parts))
         return max(step.host_gpu - step.period(), 0)
 
     def graphed_ns(self) -> int:
@@ -112,7 +114,7 @@ class StepModel:
     def alone_ns(self) -> list[int]:
         """For each part, the step's time if it alone is captured."""
         eager = [_eager(part) for part in self.parts]
-        before = accumulate(eager, Delay.then, initial=Delay())
+        before = accumulate(eager, Delay.then, initial=self._start())
         after = [Delay(self.tail_ns)]  # built from the last part backwards
         for delay in reversed(eager[1:]):
             after.append(delay.then(after[-1]))
@@ -140,7 +142,13 @@ class StepModel:
         return Delay(part.lead_ns + self.launch_ns).then(queue(part.gpu_ns))
 
     def _period(self, delays: Iterable[Delay]) -> int:
-        return in_turn(delays).then(Delay(self.tail_ns)).period()
+        return self._whole(delays).period()
+
+    def _whole(self, delays: Iterable[Delay]) -> Delay:
+        return self._start().then(in_turn(delays)).then(Delay(self.tail_ns))
+
+    def _start(self) -> Delay:
+        return queue(self.backlog_ns) if self.backlog_ns else Delay()
 
 
 def _eager(part: Part) -> Delay:

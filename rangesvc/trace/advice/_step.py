@@ -23,6 +23,7 @@ from rangesvc.trace.model import (
     gather,
     rows_by_value,
     sum_by_group,
+    union_by_group,
 )
 from rangesvc.trace.summary import Mask
 
@@ -38,13 +39,15 @@ class _Operation:
     calls: list[int] = field(default_factory=list)
 
 
-def model_step(attribution: Attribution, step: int, others: Column, blacklist: Sequence[str]) -> StepModel:
+def model_step(
+    attribution: Attribution, step: int, others: Column, blacklist: Sequence[str], trusted: Mask
+) -> StepModel:
     """`step` and the `others` that it is compared with are rows of `Timeline.slices`."""
-    return _Cutter(attribution, step, others).model(blacklist)
+    return _Cutter(attribution, step, others, trusted).model(blacklist)
 
 
 class _Cutter:
-    def __init__(self, attribution: Attribution, step: int, others: Column) -> None:
+    def __init__(self, attribution: Attribution, step: int, others: Column, trusted: Mask) -> None:
         timeline = self._timeline = attribution.timeline
         slices, calls, work = timeline.slices, timeline.calls, timeline.work
         self._start, self._end = int(slices.start[step]), int(slices.end[step])
@@ -69,7 +72,9 @@ class _Cutter:
         self._changing = self._changing_calls(own, list(by_step.values()))
         self._work = {call: own[at].tolist() for call, at in rows_by_value(work.launch[own])}
         self._cost = _gpu_costs(timeline, own)
-        self._last_start = self._last_end = self._start
+        # A call that waits for earlier work is waiting for the GPU. That is not the host's own time.
+        self._last_start = self._start
+        self._last_end, self._backlog_ns = _earlier_work(attribution, step, own, trusted)
 
     def model(self, blacklist: Sequence[str]) -> StepModel:
         operations = _merged([*self._excluded(blacklist), *self._from_calls()])
@@ -82,7 +87,9 @@ class _Cutter:
             joined += run if cause else [join(run)]
         calls, free = self._timeline.calls, [at for part in joined if not part.cause for at in part.launches]
         longest = int((calls.end[free] - calls.start[free]).max(initial=0))
-        return StepModel(joined, max(self._end - now, 0), self._launch_ns(), longest, self._other_waits())
+        return StepModel(
+            joined, max(self._end - now, 0), self._launch_ns(), longest, self._other_waits(), self._backlog_ns
+        )
 
     def _other_waits(self) -> list[str]:
         """What synchronises in the other steps but not in this one, such as logging every tenth."""
@@ -195,6 +202,27 @@ def _launching_threads(attribution: Attribution, step: int) -> list[int]:
     thread, stream = timeline.calls.thread[work.launch[rows]], work.stream[rows]
     streams = stream[np.isin(thread, own)]
     return [*own, *np.unique(thread[np.isin(stream, streams)] if len(streams) else thread).tolist()]
+
+
+def _earlier_work(attribution: Attribution, step: int, own: Column, trusted: Mask) -> tuple[int, int]:
+    """When the GPU finished what ran in the step before its `own` work, and how much of that is extra.
+
+    The model repeats the step, so it already has what one step leaves for the next.
+    """
+    slices, work = attribution.timeline.slices, attribution.timeline.work
+    began, own = int(slices.start[step]), own[trusted[own]]
+    if not len(own):
+        return began, 0
+    first = work.start[own].min()
+    rows = np.flatnonzero(trusted & (work.start < first) & (work.end > began) & (began < first))
+    start, end = np.maximum(work.start[rows], began), np.minimum(work.end[rows], first)
+    of_no_step = attribution.work_step[rows] == NONE
+    of_steps_ns, all_ns = (
+        int(union_by_group(np.zeros_like(start[each]), start[each], end[each], 1)[0])
+        for each in (~of_no_step, slice(None))
+    )
+    left_for_next_ns = max(int(work.end[own].max() - slices.end[step]), 0)
+    return int(end.max(initial=began)), max(all_ns - max(of_steps_ns, left_for_next_ns), 0)
 
 
 def _merged(operations: list[_Operation]) -> list[_Operation]:

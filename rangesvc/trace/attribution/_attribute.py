@@ -11,16 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rangesvc.trace.attribution._backward import Backward, join_backward
+from rangesvc.trace.attribution._callers import autograd_callers, follow_caller
 from rangesvc.trace.attribution._captures import label_nodes
 from rangesvc.trace.attribution._nesting import OUTSIDE, Contexts, Nesting
-from rangesvc.trace.attribution._steps import (
-    StepChoice,
-    find_steps,
-    step_holders,
-    steps_at,
-    with_optimizer_steps,
+from rangesvc.trace.attribution._steps import StepChoice, find_steps, steps_at, with_optimizer_steps
+from rangesvc.trace.attribution.replays import (
+    GraphLabels,
+    LossyReplays,
+    find_lossy_replays,
+    is_marker,
+    match_replays,
 )
-from rangesvc.trace.attribution.replays import GraphLabels, is_marker, match_replays
 from rangesvc.trace.model import (
     NONE,
     ROOT,
@@ -110,8 +111,11 @@ class Attribution:
 
     #: For each thread with ranges: the times when its own open ranges change, and their path from each on.
     thread_paths: dict[int, tuple[Column, Column]]
-    #: For each autograd thread, the thread that called `backward()`, or NONE.
+    #: For each autograd thread, the thread that called `backward()`, or NONE if that goes by the time.
     callers: dict[int, int]
+    #: For each autograd thread, as `thread_paths`, the ranges round that call.
+    caller_paths: dict[int, tuple[Column, Column]]
+    lossy_replays: LossyReplays
 
     def open_paths(self, thread: int) -> tuple[Column, Column]:
         """As `thread_paths`, for any thread. An autograd thread's paths go on from its caller's."""
@@ -119,7 +123,7 @@ class Attribution:
         times, path = self.thread_paths.get(thread, nothing)
         if thread not in self.callers:
             return times, path
-        outer_times, outer = self.thread_paths.get(self.callers[thread], nothing)
+        outer_times, outer = self.caller_paths[thread]
         both = np.union1d(times, outer_times)
         outer, path = value_at(outer_times, outer, both), value_at(times, path, both)
         return both, _map_pairs(
@@ -169,25 +173,25 @@ def attribute(
     counted = np.flatnonzero(slice_context != NONE)
     self_ns = _self_times(timeline, contexts, slice_context, counted)
     steps = find_steps(timeline, counted, step)
-    callers = _autograd_callers(timeline, steps)
+    callers = autograd_callers(timeline, steps)
+    followed = {thread: follow_caller(timeline, sweeps, thread, at) for thread, at in callers.items()}
 
     call_context = np.full(len(calls), OUTSIDE)
     call_reason = np.full(len(calls), Reason.OUTSIDE_RANGES, dtype=np.int64)
     for thread, rows in rows_by_value(calls.thread):
         context, ambiguous = open_at(thread, calls.start[rows])
         if thread in callers:
-            outer, outer_ambiguous = open_at(callers[thread], calls.start[rows])
+            _, outer, outer_ambiguous, is_unknown = followed[thread].at(calls.start[rows])
             callback = (context == OUTSIDE) & _in_engine_callback(timeline, thread, calls.start[rows])
             outer[callback] = OUTSIDE
             call_reason[rows[callback]] = Reason.ENGINE_CALLBACK
             context, ambiguous = _graft(contexts, outer, context), ambiguous | outer_ambiguous
-            if callers[thread] == NONE:
-                call_reason[rows] = Reason.UNKNOWN_CALLER
+            call_reason[rows[is_unknown != 0]] = Reason.UNKNOWN_CALLER
         call_context[rows] = context
         call_reason[rows[ambiguous != 0]] = Reason.UNRELATED_SPANS
-    for thread, caller in callers.items():
+    for thread, caller in followed.items():
         rows = counted[slices.thread[counted] == thread]
-        slice_context[rows] = _graft(contexts, open_at(caller, slices.start[rows])[0], slice_context[rows])
+        slice_context[rows] = _graft(contexts, caller.at(slices.start[rows]).context, slice_context[rows])
 
     paths = PathTree()
     context_path = contexts.paths_in(paths)
@@ -222,6 +226,8 @@ def attribute(
             thread: (times, context_path[context]) for thread, (times, context, _) in sweeps.items()
         },
         callers=callers,
+        caller_paths={at: (caller.times, context_path[caller.context]) for at, caller in followed.items()},
+        lossy_replays=find_lossy_replays(timeline, matching, call_context, context_path[call_context]),
     )
 
 
@@ -264,17 +270,6 @@ def _self_times(timeline: Timeline, contexts: Contexts, slice_context: Column, c
     start = np.maximum(slices.start[child], slices.start[parent])
     end = np.maximum(np.minimum(slices.end[child], slices.end[parent]), start)
     return slices.end - slices.start - union_by_group(parent, start, end, len(slices))
-
-
-def _autograd_callers(timeline: Timeline, steps: Column) -> dict[int, int]:
-    holders = step_holders(timeline, steps)
-    callers = {
-        index: holders.get(thread.pid, NONE) if thread.caller == NONE else thread.caller
-        for index, thread in enumerate(timeline.threads)
-        if thread.autograd
-    }
-    # On a CPU, backward runs on the thread that called it.
-    return {thread: caller for thread, caller in callers.items() if caller != thread}
 
 
 def _in_engine_callback(timeline: Timeline, thread: int, times: Column) -> NDArray[np.bool_]:

@@ -17,6 +17,7 @@ from rangesvc.trace.model._intervals import (
     value_at,
 )
 from rangesvc.trace.model._kernel_names import full_name, function_name, function_pieces, readable_name
+from rangesvc.trace.model._lost_launches import launches_without_work
 from rangesvc.trace.model._paths import ROOT, PathTree
 from rangesvc.trace.model._timeline import (
     NONE,
@@ -62,6 +63,7 @@ __all__ = [
     "function_name",
     "function_pieces",
     "gather",
+    "launches_without_work",
     "merge_intervals",
     "rank_in_name",
     "readable_name",

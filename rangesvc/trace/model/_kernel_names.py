@@ -54,7 +54,7 @@ def function_name(name: str) -> str:
 
 
 def function_pieces(name: str) -> list[tuple[int, str]]:
-    """A C++ name without return type and parameters, in pieces, each with the number of templates round it."""
+    """A C++ name without return type and parameters, in pieces, each with its depth in templates."""
     name = readable_name(name)
     if scopes := _mangled_scopes(name):
         return [(0, "::".join(scopes))]

@@ -12,7 +12,7 @@ from rangesvc.trace.attribution import MAX_DEPTH, REASONS, Attribution
 from rangesvc.trace.attribution.replays import MATCHES, UNMATCHED, Match
 from rangesvc.trace.model import NONE, ROOT, Column, rank_in_name, rows_by_value, sum_by_group
 from rangesvc.trace.summary._communication import communicating
-from rangesvc.trace.summary._flags import WrongRecords
+from rangesvc.trace.summary._flags import WrongRecords, lossy_replay_flags
 from rangesvc.trace.summary._schema import (
     METRICS,
     TOP_KERNELS,
@@ -77,7 +77,7 @@ def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS, f
         gpu=gpu,
         steps=time_steps(attribution, work_step, wrong.trusted),
         sources=[Source(json_name(timeline.path), timeline.producer, rank, rank or 0)],
-        warnings=wrong.flags() + _depth_flags(attribution),
+        warnings=wrong.flags() + lossy_replay_flags(attribution, wrong.trusted) + _depth_flags(attribution),
         skipped=dict(timeline.skipped),
         open_ranges=_open_ranges(attribution, periods.thread),
         communication=list(timeline.communication),

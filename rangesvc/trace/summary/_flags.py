@@ -5,7 +5,16 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from rangesvc.trace.model import NONE, Timeline, WorkKind, gather, rows_by_value
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.model import (
+    NONE,
+    Timeline,
+    WorkKind,
+    covered_until,
+    gather,
+    merge_intervals,
+    rows_by_value,
+)
 from rangesvc.trace.summary._schema import Flag
 
 Mask = NDArray[np.bool_]
@@ -48,6 +57,19 @@ class WrongRecords:
             for kind, (mask, message) in kinds.items()
             if mask.any()
         ]
+
+
+def lossy_replay_flags(attribution: Attribution, trusted: Mask) -> list[Flag]:
+    """The flag's `events` are the kernels that are missing, and its `ns` the gaps that they may fill."""
+    lossy, work = attribution.lossy_replays, attribution.timeline.work
+    if not len(lossy):
+        return []
+    _, start, end = merge_intervals(np.zeros_like(lossy.start), lossy.start, lossy.end)
+    busy = np.diff(covered_until(work.start[trusted], work.end[trusted], np.stack([start, end])), axis=0)
+    message = (
+        "kernels are missing from graph replays, so GPU time is too low, and the gaps are not counted as idle"
+    )
+    return [Flag(0, "lost_kernels", message, int(lossy.missing.sum()), int((end - start).sum() - busy.sum()))]
 
 
 def _zero_starts(timeline: Timeline, launched_later: Mask) -> Mask:

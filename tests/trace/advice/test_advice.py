@@ -12,6 +12,7 @@ from rangesvc.trace.advice._advise import advise
 from rangesvc.trace.advice._blockers import changed
 from rangesvc.trace.attribution._attribute import attribute
 from rangesvc.trace.readers import read
+from rangesvc.trace.summary import build_summary
 
 US = 1000
 LAUNCH = 5
@@ -58,9 +59,9 @@ class Program:
             self.call("cudaStreamSynchronize", waits=True)
 
 
-def write(folder, body, launch="cudaLaunchKernel", name="trace.json"):
+def write(folder, body, launch="cudaLaunchKernel", name="trace.json", steps=5):
     program = Program(launch)
-    for number in range(5):
+    for number in range(steps):
         with program.inside(f"ProfilerStep#{number}"):
             body(program, number)
     path = folder / name
@@ -225,6 +226,78 @@ def test_savings_stay_within_the_total_and_what_the_gpu_allows(tmp_path_factory,
     assert 0 <= sum(savings) <= advice.step_ns - advice.predicted_step_ns
     gain = max((blocker.gain_ns for blocker in advice.blockers), default=0)
     assert advice.predicted_step_ns - gain >= sum(count * us for count, us, _ in pieces) * US
+
+
+def check_against_the_budget(path):
+    attribution = attribute(read(path))
+    advice, summary = advise(attribution), build_summary(attribution)
+    numbers = [None if at is None else summary.steps[at].number for at in summary.budget.step]
+    idle = sum(
+        ns
+        for share in summary.budget.shares
+        for period, ns in zip(share.period, share.ns, strict=True)
+        if share.kind in ("starved", "queued") and numbers[period] == advice.step
+    )
+    saving = advice.step_ns - advice.predicted_step_ns
+    assert 0 <= sum(row.saving_ns for row in advice.stretches) <= saving
+    assert saving + max((row.gain_ns for row in advice.blockers), default=0) <= idle
+    return advice
+
+
+def earlier_work(program, us):
+    """A kernel whose launch the trace lacks."""
+    start = max(program.gpu, program.host)
+    program.gpu = start + us
+    program.add("kernel", "earlier", start, program.gpu)
+
+
+ACTIONS = {
+    "ops": lambda program, size: program.ops(1 + size % 7, size),
+    "earlier": lambda program, size: earlier_work(program, 10 * size),
+    "sync": lambda program, _: program.call("cudaDeviceSynchronize", waits=True),
+    "item": lambda program, _: program.item(),
+}
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from([*ACTIONS]), st.integers(1, 90)), max_size=6), st.integers(1, 3))
+def test_nothing_promised_exceeds_the_idle_time_in_the_budget(tmp_path_factory, actions, steps):
+    def body(program, _):
+        for name, size in actions:
+            ACTIONS[name](program, size)
+        program.ops(3)
+
+    check_against_the_budget(write(tmp_path_factory.mktemp("advice"), body, steps=steps))
+
+
+def test_no_real_trace_is_promised_more_than_its_idle_time(shared_traces):
+    paths = [path for folder in ("kineto-*", "nsys", "ascend") for path in shared_traces.glob(f"{folder}/*")]
+    verdicts = {check_against_the_budget(path).verdict for path in paths}
+    assert "capture" in verdicts
+
+
+@pytest.mark.parametrize(
+    ("launches", "verdict", "predicted_us"), [(2, "gpu_bound", 5105), (100, "capture", 6000)]
+)
+def test_waiting_for_work_from_before_the_trace_is_not_saved(tmp_path, launches, verdict, predicted_us):
+    def body(program, _):
+        earlier_work(program, 5000)
+        program.call("cudaDeviceSynchronize", waits=True)
+        program.ops(launches)
+
+    advice = check_against_the_budget(write(tmp_path, body, steps=1))
+    assert advice.verdict == verdict
+    assert advice.predicted_step_ns == pytest.approx(predicted_us * US, rel=0.01)
+    assert all(blocker.gain_ns <= 50 * US for blocker in advice.blockers)
+
+
+def test_the_steps_can_be_named(tmp_path, capsys):
+    path = write(tmp_path, round_the(lambda *_: None))
+    path.write_text(path.read_text().replace("ProfilerStep#", "iteration "))
+    assert main(["advise", str(path), "--step", "iteration *", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["predicted_step_ns"] == 300 * US
+    assert main(["advise", str(path), "--step", "epoch"]) == 0
+    assert "--step epoch: no range" in capsys.readouterr().err
 
 
 def test_a_gpu_that_shows_nothing_while_work_is_queued_gets_no_promise(tmp_path):

@@ -37,6 +37,8 @@ class Matching:
     match: Column
     unmatched: Column
     is_replayed: NDArray[np.bool_]
+    #: How many kernels its graph has, or NONE.
+    kernel_nodes: Column
 
 
 def is_marker(timeline: Timeline) -> NDArray[np.bool_]:
@@ -54,7 +56,7 @@ def match_replays(timeline: Timeline, graphs: GraphLabels | None) -> Matching:
     is_replayed &= work.launch != NONE
     match = np.where(is_replayed & (label != NONE), Match.NODE_ID, Match.LAUNCH)
     unmatched = np.where(is_replayed & (label == NONE), Unmatched.NO_LABELS, NONE)
-    found = Matching(list(timeline.labels), label, match, unmatched, is_replayed)
+    found = Matching(list(timeline.labels), label, match, unmatched, is_replayed, np.full(len(work), NONE))
     beside_labelled = np.isin(work.launch, work.launch[match == Match.NODE_ID])
     unmatched[beside_labelled & (label == NONE)] = Unmatched.UNLISTED_NODE
     unmatched[is_replayed & (label == NONE) & (work.kind == WorkKind.GRAPH)] = Unmatched.WHOLE_GRAPH
@@ -71,9 +73,10 @@ def match_replays(timeline: Timeline, graphs: GraphLabels | None) -> Matching:
 
 def _adopt(found: Matching, rows: Column, outcomes: Column) -> None:
     """Take a source's outcomes, except where an earlier source knew the node and this one does not."""
+    found.kernel_nodes[rows] = outcomes[:, 3]
     better = (found.label[rows] == NONE) | np.isin(outcomes[:, 1], (Match.NODE_ID, Match.ORDER))
     rows = rows[better]
-    found.label[rows], found.match[rows], found.unmatched[rows] = outcomes[better].T
+    found.label[rows], found.match[rows], found.unmatched[rows] = outcomes[better, :3].T
 
 
 def _by_tools_id(timeline: Timeline, rows: Column, known: dict[int, Label], labels: list[Label]) -> Column:
@@ -92,7 +95,7 @@ def _by_tools_id(timeline: Timeline, rows: Column, known: dict[int, Label], labe
     return np.array(outcomes, dtype=np.int64)[inverse]
 
 
-def _markers(timeline: Timeline) -> Column:
+def marker_of_calls(timeline: Timeline) -> Column:
     """The name of the marker that each call began in, or NONE."""
     slices, calls = timeline.slices, timeline.calls
     markers = np.flatnonzero(is_marker(timeline))
@@ -129,7 +132,7 @@ class _Replays:
         self._matcher = Matcher(graphs, signatures, spell, labels)
         self._timeline, self._rows = timeline, rows
         self._launch = timeline.work.launch[rows]
-        self._markers = np.full(len(timeline.calls), NONE) if graphs.inferred else _markers(timeline)
+        self._markers = np.full(len(timeline.calls), NONE) if graphs.inferred else marker_of_calls(timeline)
         self._outcomes = np.full((len(rows), len(Outcome._fields)), NONE)
 
     def outcomes(self) -> Column:

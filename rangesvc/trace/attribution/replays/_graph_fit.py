@@ -50,6 +50,7 @@ class GraphFit:
         self.has_bodies = any(map(_HAS_BODY.search, {node.type for node in graph.nodes}))
         self._signatures = signatures
         self._kinds = [_kind(node) for node in graph.nodes]
+        self.kernel_nodes = self._kinds.count(WorkKind.KERNEL)
         self._groups: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
         self._by_shape: dict[str, dict[tuple[object, object], list[int]]] = {}
         for index, (node, kind) in enumerate(zip(graph.nodes, self._kinds, strict=True)):

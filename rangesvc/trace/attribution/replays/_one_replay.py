@@ -18,6 +18,8 @@ class Outcome(NamedTuple):
     label: int
     match: int
     unmatched: int = NONE
+    #: The fewest kernels of the graphs that the replay can be of, if those were recorded whole.
+    kernel_nodes: int = NONE
 
 
 def refusal(reason: Unmatched) -> Outcome:
@@ -109,10 +111,12 @@ class Matcher:
         ):
             return [refusal(Unmatched.NAMELESS)] * len(how)
         fits, outcomes = tuple(found), []
+        kernel_nodes = NONE if self._inferred else min(fit.kernel_nodes for fit in fits)
         for key in zip([fits] * len(how), how, *found.values(), strict=True):
             outcome = self._outcomes.get(key)
             if outcome is None:
-                outcome = self._outcomes[key] = self._outcome(key[1], zip(fits, key[2:], strict=True))
+                outcome = self._outcome(key[1], zip(fits, key[2:], strict=True))
+                outcome = self._outcomes[key] = outcome._replace(kernel_nodes=kernel_nodes)
             outcomes.append(outcome)
         return outcomes
 

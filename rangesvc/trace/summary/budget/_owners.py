@@ -16,6 +16,7 @@ from rangesvc.trace.model import (
     PathTree,
     Table,
     WorkKind,
+    covers,
     gather,
     rows_by_value,
     sum_by_group,
@@ -35,7 +36,7 @@ class Kind(IntEnum):
     COPY = 2
     STARVED = 3  # idle, and the launch call of its next work has not returned
     QUEUED = 4  # idle, though its next work is launched
-    UNKNOWN = 5  # idle, and its next work has no launch in the trace
+    UNKNOWN = 5  # idle, and its next work has no launch in the trace, or a replay lost its kernels
     HOST = 6  # the trace has no GPU work
 
 
@@ -75,6 +76,7 @@ class _Gpu:
     ) -> None:
         work, calls = attribution.timeline.work, attribution.timeline.calls
         self._work = work
+        lossy = self._lossy = attribution.lossy_replays
         # Of work that starts at the same moment, that which was launched first comes first.
         order = np.lexsort((gather(calls.start, work.launch, _LATEST), work.start))
         self._order = order[trusted[order]]
@@ -85,7 +87,13 @@ class _Gpu:
         with_launch = self._order[work.launch[self._order] != NONE]
         #: The times at which the answer of `at` can change.
         self.changes = np.concatenate(
-            [work.start[self._order], work.end[self._order], self._launched[with_launch]]
+            [
+                work.start[self._order],
+                work.end[self._order],
+                self._launched[with_launch],
+                lossy.start,
+                lossy.end,
+            ]
         )
 
     def at(self, times: Column) -> tuple[Column, Column]:
@@ -99,6 +107,8 @@ class _Gpu:
             [Kind.STARVED, Kind.UNKNOWN, Kind.STARVED],
             Kind.QUEUED,
         )
+        if len(self._lossy):
+            kind[covers(self._lossy.start, self._lossy.end - 1, times)] = Kind.UNKNOWN
         for busy in (Kind.COPY, Kind.COMMUNICATION, Kind.COMPUTE):
             rows = order[self._kind[order] == busy]
             if len(rows):

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from rangesvc.trace.attribution.replays import LossyReplays
 from rangesvc.trace.model import NONE, Column, Timeline, WorkKind, covered_until, gather, rows_by_value
 from rangesvc.trace.summary._communication import communicating
 from rangesvc.trace.summary.metrics._metric import Columns, Facts, Metric, Place
@@ -45,7 +46,8 @@ def measure(facts: Facts) -> Columns:
     for _, on_gpu in rows_by_value(gather(_gpu_of_streams(timeline), work.stream[by_start], NONE)):
         rows = by_start[on_gpu]
         path, start, end = attribution.work_path[rows], work.start[rows], work.end[rows]
-        totals += _split_one_gpu(rollup, path, start, end, computes[rows], communicates[rows])
+        gaps = _gaps_before(start, end, attribution.lossy_replays)
+        totals += _split_one_gpu(rollup, path, start, end, gaps, computes[rows], communicates[rows])
     return {metric.key: column for metric, column in zip(METRICS, totals.tolist(), strict=True)}
 
 
@@ -60,11 +62,12 @@ def _split_one_gpu(
     path: Column,
     start: Column,
     end: Column,
+    gaps: Column,
     computes: NDArray[np.bool_],
     communicates: NDArray[np.bool_],
 ) -> list[Column]:
     """The columns for `METRICS`, from work in order of its start."""
-    idle = rollup.total(path, _gaps_before(start, end))
+    idle = rollup.total(path, gaps)
     compute = rollup.union(path[computes], start[computes], end[computes])
     if not communicates.any():
         return [compute, np.zeros_like(idle), np.zeros_like(idle), idle]
@@ -75,8 +78,10 @@ def _split_one_gpu(
     return [compute, communication, exposed, idle]
 
 
-def _gaps_before(start: Column, end: Column) -> Column:
-    """For intervals in order of their start, how long nothing had been running when each began."""
+def _gaps_before(start: Column, end: Column, lossy: LossyReplays) -> Column:
+    """For intervals in order of their start, how long the GPU had surely been idle when each began."""
     gaps = np.zeros_like(start)
     gaps[1:] = np.maximum(start[1:] - np.maximum.accumulate(end)[:-1], 0)
+    if len(lossy):
+        gaps -= np.diff(covered_until(lossy.start, lossy.end, np.stack([start - gaps, start])), axis=0)[0]
     return gaps
