@@ -22,6 +22,7 @@ from rangesvc.trace.summary import (
     shown_value,
     step_share,
 )
+from rangesvc.trace.views import shortened
 
 
 def print_tree(
@@ -44,7 +45,8 @@ def print_tree(
     if summary.steps:
         headings.append("step")
     lines = [Line(0, "range", headings)]
-    for row in summary.ranges[:most_rows]:
+    rows = summary.ranges if most_rows is None else shortened(summary, most_rows)
+    for row in rows:
         cells = _cells(metrics, row, brief=has_gpu)
         if summary.steps:
             cells.append(percent_cell(share(row)))
@@ -57,8 +59,8 @@ def print_tree(
         lines += [_kernel_line(metrics, kernel, 1) for kernel in summary.gpu.kernels]
     if len(lines) > 1:
         print("\n".join(lay_out(lines)))
-    if most_rows is not None and len(summary.ranges) > most_rows:
-        print(f"(only the first {most_rows} rows are shown: `rangesvc summary` prints all)")
+    if len(rows) < len(summary.ranges):
+        print(f"({len(summary.ranges):,} rows are folded into {len(rows):,}: `rangesvc summary` prints all)")
     if summary.overview:
         _print_overview(summary, summary.overview)
     if breakdown and summary.gpu.events:

@@ -3,6 +3,7 @@
 - A `View` says what each range is called. `attribute_in` gives a trace's paths those names before anything
   is added up, so every figure of a merged row is exact. `flatten` then makes one row for each name.
 - A saved summary has no events. `view_saved` merges its rows, and empties the figures that do not add up.
+- `shortened` folds a long tree for the screen.
 - `slowest_in` and `slowest_of` find single instances.
 - `overview_of` and `join_overviews` list the top kernels and operators, where the ranges say nothing.
 """
@@ -11,6 +12,7 @@ from rangesvc.trace.views._instances import Slowest, slowest_in, slowest_of
 from rangesvc.trace.views._overview import join_overviews, overview_of
 from rangesvc.trace.views._renaming import attribute_in, globs_used
 from rangesvc.trace.views._rows import flatten, view_saved
+from rangesvc.trace.views._shortening import shortened
 from rangesvc.trace.views._view import GROUPINGS, Grouping, Rules, View, parse_rules
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "join_overviews",
     "overview_of",
     "parse_rules",
+    "shortened",
     "slowest_in",
     "slowest_of",
     "view_saved",

@@ -37,7 +37,7 @@ def flatten(summary: Summary, by: Grouping, durations: Mapping[_Path, Column | N
     rows = []
     for path, group in _groups(summary.ranges, _last_name).items():
         outermost = _outermost(group)
-        row = _merged(path, outermost)
+        row = merged_row(path, outermost)
         for metric in METRICS:
             if metric.self_of:  # a range's own time leaves out the same range inside it
                 setattr(row, metric.key, sum(getattr(each, metric.key) for each in group))
@@ -62,11 +62,11 @@ def view_saved(summary: Summary, view: View, origin: str) -> Summary:
         groups = _groups(summary.ranges, renamed)
         if summary.by and len(groups) < len(summary.ranges):
             raise TraceError(f"{origin}: a flat summary's rows overlap and cannot merge. Give the trace")
-        _empty_overlapping(summary, groups.values())
-        rows = [_merged(path, group) for path, group in groups.items()]
+        empty_overlapping(summary, groups.values())
+        rows = [merged_row(path, group) for path, group in groups.items()]
         summary = replace(_with_paths(summary, renamed), ranges=rows)
     if view.by:
-        _empty_overlapping(summary, map(_outermost, _groups(summary.ranges, _last_name).values()))
+        empty_overlapping(summary, map(_outermost, _groups(summary.ranges, _last_name).values()))
     return summary
 
 
@@ -85,7 +85,7 @@ def _outermost(rows: list[Range]) -> list[Range]:
     return [row for row in rows if row.path[-1] not in row.path[:-1]]
 
 
-def _merged(path: _Path, rows: list[Range]) -> Range:
+def merged_row(path: _Path, rows: list[Range]) -> Range:
     """The rows must not lie inside each other."""
     if len(rows) == 1:
         return replace(rows[0], path=path)
@@ -98,7 +98,7 @@ def _merged(path: _Path, rows: list[Range]) -> Range:
     return merged
 
 
-def _empty_overlapping(summary: Summary, groups: Iterable[list[Range]]) -> None:
+def empty_overlapping(summary: Summary, groups: Iterable[list[Range]]) -> None:
     """The times that rows cover add up only if their work never ran at once, as a row round them can show."""
     is_serial = {row.path: row.gpu_busy_ns == row.gpu_ns for row in summary.ranges}
     is_serial[()] = summary.gpu.busy_ns == summary.gpu.ns
