@@ -164,6 +164,7 @@ def _header() -> bytes:
         "rank": current_rank(),
         "run": run_name(),
         "host": os.uname().nodename,
+        "parent_pid": os.getppid(),
         "epoch_offset_ns": time.time_ns() - time.monotonic_ns(),
     }
     events = [

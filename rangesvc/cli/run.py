@@ -102,12 +102,13 @@ def _print_tree(files: list[str]) -> bool:
     """Print one tree for all the recordings. Return False if they hold no range."""
     # Imported only now: NumPy starts threads, which would take the signals meant for the program.
     from rangesvc.render.text import print_tree
-    from rangesvc.trace.job import Part, Reader, Total
+    from rangesvc.trace.job import Reader, Total
 
     total = Total()
     for result in map(Reader({}, kernels=0), files):
-        if isinstance(result, Part):
-            total.add(result)
+        if isinstance(result, list):
+            for part in result:
+                total.add(part)
         else:  # the exit code is still the program's
             tell(f"left out of the tree: {result.error}")
     summary = total.finish(kernels=0)

@@ -18,7 +18,7 @@ from rangesvc.trace.job import (
     whole_number,
 )
 from rangesvc.trace.model import TraceError
-from rangesvc.trace.summary import Summary, json_name
+from rangesvc.trace.summary import Summary, job_ranks, json_name
 
 
 def advise(
@@ -71,14 +71,16 @@ def advise_on_job(
         return None, "Advice needs a trace: a saved summary keeps no launches."
     if not summary.gpu.events:
         return None, advice.VERDICTS["no_kernels"]
-    source = min(sources, key=lambda each: each.job_rank)
+    source = min(sources, key=lambda each: (each.job_rank is None, each.job_rank or 0))
     try:
         with listener.progress("advising on", source.path) as progress:
             attribution = Reader({"modules": modules, "step": step}).attribute(given[source.path], progress)
         found = _advise(attribution, _globs(blacklist), listener)
     except TraceError as error:  # with a scheduler, only the workers may be able to read it
         return None, f"No advice: {error}"
-    rank = f"rank {source.job_rank} alone, " if len(summary.sources) > 1 else ""
+    in_file = {each.job_rank for each in sources if each.path == source.path} - {None}
+    is_one_of_several = len(in_file) == 1 and len(job_ranks(summary).numbers) > 1
+    rank = f"rank {source.job_rank} alone, " if is_one_of_several else ""
     return found, f"From {rank}{source.path}."
 
 

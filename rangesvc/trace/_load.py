@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 
-from rangesvc.trace.attribution import attribute
-from rangesvc.trace.attribution.sources import LabelSource, load_labels
+from rangesvc.trace.attribution.sources import LabelSource
+from rangesvc.trace.job import Listener, ViewTotal, checked, reader_for
 from rangesvc.trace.model import Timeline
 from rangesvc.trace.readers import read
-from rangesvc.trace.summary import TOP_KERNELS, Summary, build_summary
+from rangesvc.trace.summary import TOP_KERNELS, Summary
 
 
 class Trace:
@@ -24,10 +25,15 @@ class Trace:
         *,
         graphs: LabelSource | None = None,
         kernels: int = TOP_KERNELS,
+        step: str | None = None,
     ) -> Summary:
         """What `rangesvc summary --json` prints. The arguments are that command's options."""
-        labels = None if graphs is None else load_labels(graphs, modules=modules, ops=ops)
-        return build_summary(attribute(self._timeline, modules=modules, ops=ops, graphs=labels), kernels)
+        options = checked({"modules": modules, "ops": ops, "graphs": graphs, "step": step})
+        reader = replace(reader_for(options), kernels=kernels)
+        total = ViewTotal(reader, Listener())
+        for part in reader.parts_of(self._timeline):
+            total.add(part)
+        return total.finish(kernels)
 
 
 def load(path: str | os.PathLike[str]) -> Trace:

@@ -10,7 +10,17 @@ from typing import Any
 from msgspec import Struct
 
 from rangesvc.render.text import short_kernel_name
-from rangesvc.trace.summary import METRICS, Place, Range, Step, Summary, counted_steps, metrics_in, step_share
+from rangesvc.trace.summary import (
+    METRICS,
+    Place,
+    Range,
+    Step,
+    Summary,
+    counted_steps,
+    job_ranks,
+    metrics_in,
+    step_share,
+)
 
 MOST_STEP_POINTS = 1000
 MOST_HEAT_RANGES = 30
@@ -96,7 +106,7 @@ def _step_ns(step: Step) -> int:
 
 def heat_map(summary: Summary) -> Heat | None:
     """The ranges and ranks that differ most. The straggler and its range are always among them."""
-    ranks = sorted({source.job_rank for source in summary.sources})
+    ranks = job_ranks(summary).numbers
     if len(ranks) < 2 or not summary.ranges:
         return None
     steps = Counter(summary.sources[summary.steps[at].source].job_rank for at in counted_steps(summary))

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from rangesvc.render import format_duration, plural
-from rangesvc.trace.summary import Amount, Range, Summary, counted_steps, typical_step
+from rangesvc.trace.summary import Amount, Range, Summary, counted_steps, job_ranks, typical_step
 
 # Shares below which a finding would be noise.
 _NOTABLE = 0.05
@@ -53,7 +53,7 @@ def _failures(summary: Summary) -> Iterator[Finding]:
 
 
 def _straggler(summary: Summary) -> Iterator[Finding]:
-    ranks = len({source.job_rank for source in summary.sources})
+    ranks = len(job_ranks(summary).numbers)
     if straggler := summary.straggler:
         when = " a step" if summary.steps else ""
         where = f", most of it in {_quote(straggler.path)}" if straggler.path else ""
@@ -73,7 +73,8 @@ def _steps(summary: Summary) -> Iterator[Finding]:
     detail = f"That is the median of {plural(len(steps), 'step')}"
     detail += f" in {len(summary.sources):,} files." if len(summary.sources) > 1 else "."
     if slowest.ns > _OUTLIER_RATIO * median:
-        where = f" on rank {summary.sources[slowest.source].job_rank}" if len(summary.sources) > 1 else ""
+        ranks = job_ranks(summary)
+        where = f" on rank {ranks.of_source[slowest.source]}" if len(ranks.numbers) > 1 else ""
         detail += f" The slowest, step {slowest.number}{where}, takes {format_duration(slowest.ns)}."
     yield Finding(f"A step takes {format_duration(median)}.", detail)
 

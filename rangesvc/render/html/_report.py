@@ -11,7 +11,7 @@ from rangesvc.render import format_duration, plural
 from rangesvc.render.html._chart_data import Heat, StepTimes, heat_map, range_columns, step_times
 from rangesvc.render.html._findings import findings, percent, total
 from rangesvc.render.html._page import Section, asset, note, plot, render_page, table
-from rangesvc.trace.summary import Amount, Summary, remedy_for
+from rangesvc.trace.summary import Amount, Summary, job_ranks, remedy_for
 
 _SCRIPTS = ("ranges.js", "flame.js", "tree.js", "charts.js")
 
@@ -62,7 +62,7 @@ def _steps(summary: Summary, steps: StepTimes | None) -> str:
 
 
 def _ranks(summary: Summary, heat: Heat) -> str:
-    ranks = len({source.job_rank for source in summary.sources})
+    ranks = len(job_ranks(summary).numbers)
     measure = "GPU time outside collectives" if summary.gpu.events else "CPU time, waiting included,"
     text = f"Each rank's {measure} less the median rank's."
     if heat.per_step:

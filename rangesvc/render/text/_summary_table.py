@@ -17,6 +17,7 @@ from rangesvc.trace.summary import (
     Range,
     Step,
     Summary,
+    job_ranks,
     metrics_in,
     ran_on_cpu,
     shown_value,
@@ -135,7 +136,7 @@ def _print_breakdown(summary: Summary) -> None:
 
 
 def _print_ranks(summary: Summary) -> None:
-    ranks = len({source.job_rank for source in summary.sources})
+    ranks = len(job_ranks(summary).numbers)
     lines = [Line(0, f"over {ranks:,} ranks", ["time", "min", "median", "max", "slowest"])]
     for row in summary.ranges:
         if spread := row.ranks:

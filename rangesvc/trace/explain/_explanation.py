@@ -5,12 +5,12 @@ from __future__ import annotations
 from rangesvc.trace.explain._schema import Explanation, Finding
 from rangesvc.trace.explain._tally import Tally
 from rangesvc.trace.explain._words import listed, percent
-from rangesvc.trace.summary import Summary
+from rangesvc.trace.summary import Summary, job_ranks
 
 
 def explain_summary(summary: Summary) -> Explanation:
     """It has no budget if the summary has none, or if no step ended. The headline then says so."""
-    ranks = len({source.job_rank for source in summary.sources})
+    ranks = len(job_ranks(summary).numbers)
     budget = summary.budget
     if budget is None:
         headline = "Cannot tell where the time goes: a summary was saved without a budget."

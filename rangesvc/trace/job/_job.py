@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from rangesvc.trace.attribution import Attribution
-from rangesvc.trace.job._files import GraphFiles, JobFiles, find_files, find_graphs
+from rangesvc.trace.job._assumptions import assumption_about_repeats
+from rangesvc.trace.job._files import JobFiles, find_files, find_graphs
 from rangesvc.trace.job._listener import Listener
 from rangesvc.trace.job._merge import Part
+from rangesvc.trace.job._merged_traces import Fingerprint, repeated_files
 from rangesvc.trace.job._options import Paths, ReadOptions, checked, path_list
 from rangesvc.trace.job._reader import Reader, failure
 from rangesvc.trace.job._view_total import ViewTotal
@@ -26,38 +28,47 @@ class Job:
         options = checked(options)
         self.files = find_traces(paths, listener)
         self._listener = listener
-        graphs = options.get("graphs")
-        if graphs is None or isinstance(graphs, str):
-            graph_files = find_graphs(graphs, self.files.graphs)
-        else:
-            graph_files = GraphFiles()  # the labels are already in memory
-        self.reader = Reader(options, graph_files)
+        self.reader = reader_for(options, self.files.graphs)
         self.reader.check_graphs()
 
     def summary(self, kernels: int, slowest: Slowest | None = None) -> Summary:
         """Bad files are fatal only if all are bad."""
         traces = self.files.traces
-        adds_up = len(traces) > 1 or self.reader.options.get("by")
-        reader = replace(self.reader, kernels=None if kernels and adds_up else kernels, slowest=slowest)
-        total, failed = ViewTotal(reader, self._listener), []
-        with closing(self._read_all(reader)) as results:
-            for path, result in zip(traces, results, strict=True):
-                if isinstance(result, Part):
-                    _note_skipped(path, result.summary.skipped, self._listener)
-                    total.add(result)
-                else:
-                    failed.append(result)
+        total, failed, fingerprints = self._add_up(traces, kernels, slowest, note_skipped=True)
         if len(failed) == len(traces):
             others = f" (none of the {len(failed):,} files could be read)" if len(failed) > 1 else ""
             raise TraceError(failed[0].error + others)
+        if repeats := repeated_files(fingerprints):
+            # Reading again is rare, and spares every other job from holding all its parts in memory.
+            kept = [path for path in traces if path not in repeats]
+            total, failed, _ = self._add_up(kept, kernels, slowest)
         summary = total.finish(kernels)
+        if repeats:
+            summary.assumptions.append(assumption_about_repeats(repeats))
         summary.failed += failed + [failure(*pair) for pair in self.files.fruitless.items()]
         for left_out in summary.failed:
             self._listener.note(f"left out: {left_out.error}")
         return summary
 
-    def _read_all(self, reader: Reader) -> Generator[Part | Failure, None, None]:
-        paths = self.files.traces
+    def _add_up(
+        self, traces: list[str], kernels: int, slowest: Slowest | None, note_skipped: bool = False
+    ) -> tuple[ViewTotal, list[Failure], dict[str, list[Fingerprint]]]:
+        adds_up = len(traces) > 1 or self.reader.options.get("by")
+        reader = replace(self.reader, kernels=None if kernels and adds_up else kernels, slowest=slowest)
+        total, failed, fingerprints = ViewTotal(reader, self._listener), [], {}
+        with closing(self._read_all(reader, traces)) as results:
+            for path, result in zip(traces, results, strict=True):
+                if isinstance(result, Failure):
+                    failed.append(result)
+                    continue
+                fingerprints[path] = [part.fingerprint for part in result if part.fingerprint]
+                for part in result:
+                    if note_skipped:
+                        _note_skipped(path, part.summary.skipped, self._listener)
+                    total.add(part)
+        return total, failed, fingerprints
+
+    def _read_all(self, reader: Reader, paths: list[str]) -> Generator[list[Part] | Failure, None, None]:
         jobs, scheduler = reader.options.get("jobs"), reader.options.get("scheduler")
         if scheduler is None and (len(paths) == 1 or jobs == 1 or not _may_have_children()):
             for path in paths:
@@ -77,6 +88,13 @@ class Job:
                 if progress:
                     progress(done, len(paths))
                 yield result
+
+
+def reader_for(options: ReadOptions, graphs_beside_traces: Sequence[str] = ()) -> Reader:
+    graphs = options.get("graphs")
+    if graphs is None or isinstance(graphs, str):
+        return Reader(options, find_graphs(graphs, graphs_beside_traces))
+    return Reader(options)  # the labels are already in memory
 
 
 def _may_have_children() -> bool:

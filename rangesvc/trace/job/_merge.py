@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import astuple, replace
 
 from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.job._assumptions import assumptions_about
+from rangesvc.trace.job._merged_traces import Fingerprint
+from rangesvc.trace.job._roles import give_ranks
 from rangesvc.trace.job.stragglers import compare_ranks, set_spreads
 from rangesvc.trace.model import Column, TraceError, sum_by_group
 from rangesvc.trace.summary import (
@@ -22,25 +24,29 @@ from rangesvc.trace.summary import (
     Range,
     RankSeries,
     Share,
+    Source,
     Summary,
     as_one_rank,
     build_summary,
+    job_ranks,
     set_from_durations,
     whole_durations,
 )
 from rangesvc.trace.views import Grouping, flatten
 
 _Path = tuple[str, ...]
+_Value = TypeVar("_Value")
 
 
 class Part(NamedTuple):
-    """One file's summary, with the durations that percentiles over all files need."""
+    """A process's summary, or a saved one, with the durations that percentiles over all files need."""
 
     summary: Summary
     durations: dict[_Path, Column | None]
     #: The globs of `--rename` that fit one of its ranges.
     globs_used: frozenset[str] = frozenset()
     is_saved: bool = False
+    fingerprint: Fingerprint | None = None
 
 
 def part_of(attribution: Attribution, kernels: int | None, flat: bool = False) -> Part:
@@ -64,21 +70,27 @@ class Total:
         #: None once a part could not give them.
         self._durations: dict[_Path, bytearray | None] = {}
         self._skipped: Counter[str] = Counter()
-        # Until every rank is known, files with none have negative numbers.
-        self._placeholders = count(-1, -1)
+        # Ranks are known only at the end. Until then a rank goes by the index of its first source.
+        self._stand_ins: list[int] = []
 
     def add(self, part: Part) -> None:
         total, summary = self._summary, part.summary
         if summary.by != total.by and not self._is_empty:
             raise TraceError("a summary that was saved with --by adds up only with others like it")
         total.by = summary.by
-        stated = {source.job_rank: source.rank for source in summary.sources} or {0: None}
-        ranks = {old: next(self._placeholders) if rank is None else rank for old, rank in stated.items()}
+        if not summary.sources:
+            summary = replace(summary, sources=[Source("", "", None)])
+        ranks: dict[int, int] = {}
+        for index, rank in enumerate(job_ranks(summary).of_source, len(total.sources)):
+            self._stand_ins.append(index if rank is None else ranks.setdefault(rank, index))
+        has_helpers = any(source.job_rank is None for source in summary.sources)
         for row in summary.ranges:
             if row.path in self._rows:
                 _merge_metrics(self._rows[row.path], row)
             else:
                 self._rows[row.path] = Range(row.path, **{m.key: getattr(row, m.key) for m in METRICS})
+            if not (row.by_rank.rank or has_helpers):  # a saved summary may lack `by_rank`
+                row = replace(row, by_rank=as_one_rank(row, next(iter(ranks))))
             _add_series(self._rows[row.path], row, len(total.steps), ranks)
             _add_kernels(self._kernels[row.path], row.kernels)
             self._add_durations(row, part.durations)
@@ -89,8 +101,11 @@ class Total:
         sources = len(total.sources)
         total.steps += [replace(step, source=step.source + sources) for step in summary.steps]
         total.warnings += [replace(flag, source=flag.source + sources) for flag in summary.warnings]
-        total.sources += [replace(source, job_rank=ranks[source.job_rank]) for source in summary.sources]
         total.open_ranges += [replace(each, source=each.source + sources) for each in summary.open_ranges]
+        total.sources += map(replace, summary.sources)
+        # What was assumed of who is who may not hold in the larger job.
+        outdated = set(assumptions_about(summary)) if summary.assumptions else set()
+        total.assumptions += [text for text in summary.assumptions if text not in outdated]
         total.failed += summary.failed
         total.communication = list(dict.fromkeys(total.communication + summary.communication))
         self._skipped.update(summary.skipped)
@@ -125,16 +140,18 @@ class Total:
 
     def finish(self, kernels: int | None) -> Summary:
         total = self._summary
-        taken = {source.job_rank for source in total.sources}
-        free = (rank for rank in count() if rank not in taken)
-        numbers = dict(zip(range(-1, next(self._placeholders), -1), free, strict=False))
-        for source in total.sources:
-            source.job_rank = numbers.get(source.job_rank, source.job_rank)
+        give_ranks(total)
+        for source, stand_in in zip(total.sources, self._stand_ins, strict=True):
+            source.job_rank = total.sources[stand_in].job_rank  # a saved rank cannot be taken apart
+        ranks = job_ranks(total)
+        total.assumptions = list(dict.fromkeys([*assumptions_about(total), *total.assumptions]))
+        if total.budget is not None:
+            total.budget = _of_the_ranks(total.budget, ranks.of_source)
         total.ranges, total.skipped = arrange(self._rows.values()), dict(self._skipped)
         total.gpu.kernels = _top(self._kernels[()], kernels)
         for row in total.ranges:
             row.kernels = _top(self._kernels[row.path], kernels)
-            row.by_rank = _one_entry_each(row.by_rank, numbers)
+            row.by_rank = _one_entry_each(row.by_rank, ranks.of_source)
             if durations := self._durations[row.path]:
                 set_from_durations(row, np.sort(np.frombuffer(durations, dtype=np.int64)))
         compare_ranks(total)
@@ -169,20 +186,53 @@ def _merge_metrics(total: Range, row: Range) -> None:
 
 def _add_series(total: Range, row: Range, earlier_steps: int, ranks: dict[int, int]) -> None:
     by_step = replace(row.by_step, index=[index + earlier_steps for index in row.by_step.index])
-    by_rank = row.by_rank if row.by_rank.rank else as_one_rank(row, next(iter(ranks)))
-    by_rank = replace(by_rank, rank=[ranks[rank] for rank in by_rank.rank])
+    by_rank = replace(row.by_rank, rank=[ranks[rank] for rank in row.by_rank.rank])
     for known, added in ((total.by_step, by_step), (total.by_rank, by_rank)):
         columns = astuple(added)
         for column, more in zip(astuple(known), columns, strict=True):
             column += more or [0] * len(columns[0])  # a saved summary may lack `communication_ns`
 
 
-def _one_entry_each(series: RankSeries, numbers: dict[int, int]) -> RankSeries:
-    ranks, entry = np.unique([numbers.get(rank, rank) for rank in series.rank], return_inverse=True)
+def _one_entry_each(series: RankSeries, rank_of_source: list[int | None]) -> RankSeries:
+    """Turns stand-ins into ranks, and leaves out the helpers."""
+    owners = [rank_of_source[stand_in] for stand_in in series.rank]
+    kept = [at for at, rank in enumerate(owners) if rank is not None]
+    ranks, entry = np.unique(np.array([rank for rank in owners if rank is not None]), return_inverse=True)
     sums = (
-        sum_by_group(entry, np.array(column, dtype=np.int64), len(ranks)) for column in astuple(series)[1:]
+        sum_by_group(entry, np.array(column, dtype=np.int64)[kept], len(ranks))
+        for column in astuple(series)[1:]
     )
     return RankSeries(ranks.tolist(), *(column.tolist() for column in sums))
+
+
+def _of_the_ranks(budget: Budget, rank_of_source: list[int | None]) -> Budget:
+    """A helper, or a trace with no steps, would dilute the steps. It counts only as a last resort."""
+    merits = [
+        (step is not None, rank_of_source[source] is not None)
+        for source, step in zip(budget.source, budget.step, strict=True)
+    ]
+    if len(set(merits)) < 2:
+        return budget
+    best = max(merits)
+    kept = [period for period, merit in enumerate(merits) if merit == best]
+    position = {period: at for at, period in enumerate(kept)}
+
+    def pick(column: list[_Value], rows: list[int]) -> list[_Value]:
+        return [column[row] for row in rows]
+
+    shares = []
+    for share in budget.shares:
+        if rows := [row for row, period in enumerate(share.period) if period in position]:
+            periods = [position[period] for period in pick(share.period, rows)]
+            shares.append(replace(share, period=periods, ns=pick(share.ns, rows)))
+    return replace(
+        budget,
+        source=pick(budget.source, kept),
+        step=pick(budget.step, kept),
+        period_ns=pick(budget.period_ns, kept),
+        between_ns=pick(budget.between_ns, kept),
+        shares=shares,
+    )
 
 
 def _add_gpu(total: Gpu, gpu: Gpu, *, is_first: bool) -> None:

@@ -15,7 +15,7 @@ import msgspec
 from rangesvc.trace.attribution.sources import read_whole
 from rangesvc.trace.model import TraceError
 from rangesvc.trace.readers import first_bytes
-from rangesvc.trace.summary import Summary
+from rangesvc.trace.summary import Summary, job_ranks
 
 _VERSION = 1
 _FORMAT = re.compile(rb'"format"\s*:\s*"rangesvc\.(\w+)"')
@@ -95,7 +95,7 @@ def read_saved(path: str) -> Summary:
 
 def _is_consistent(summary: Summary) -> bool:
     paths: set[tuple[str, ...]] = {()}
-    ranks = {source.job_rank for source in summary.sources} or {0}
+    ranks = set(job_ranks(summary).numbers) if summary.sources else {0}
     for row in summary.ranges:
         for series in (row.by_step, row.by_rank):
             columns = msgspec.structs.astuple(series)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import secrets
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from rangesvc.trace.attribution import Attribution
@@ -12,9 +13,11 @@ from rangesvc.trace.attribution.replays import GraphLabels
 from rangesvc.trace.attribution.sources import load_labels
 from rangesvc.trace.job._files import GraphFiles
 from rangesvc.trace.job._merge import Part, part_of
+from rangesvc.trace.job._merged_traces import fingerprint_of
 from rangesvc.trace.job._options import ReadOptions, view_of
 from rangesvc.trace.job._own_files import own_format, read_saved
-from rangesvc.trace.model import Timeline, TraceError, rank_in_name
+from rangesvc.trace.job._sources import give_rank_of_file, identify
+from rangesvc.trace.model import ProcessKey, Timeline, TraceError, rank_in_name, split_processes
 from rangesvc.trace.readers import read
 from rangesvc.trace.readers.json import Progress
 from rangesvc.trace.summary import Failure, Summary, json_name
@@ -47,23 +50,46 @@ class Reader:
         """False where the graphs files were only found among the traces."""
         return self.options.get("graphs") is not None
 
-    def __call__(self, path: str, progress: Progress | None = None) -> Part | Failure:
+    def __call__(self, path: str, progress: Progress | None = None) -> list[Part] | Failure:
+        """A part for each of the file's processes."""
         located = os.path.join(self.folder, path)
         try:
             if own_format(located) == "summary":
                 saved = read_saved(located)
                 saved.communication += self._communication  # for its ranges: its kernels are added up
-                return self.saved_part(saved, path)
-            part = self._part(self.attribute(path, progress))
+                return [self.saved_part(saved, path)]
+            return self.parts_of(self._read(path, progress))
         except (TraceError, OSError) as error:
             return failure(path, str(error).replace(located, path))
         except MemoryError:
             return failure(path, f"{path}: out of memory; try fewer --jobs")
-        return part
 
-    def _part(self, attribution: Attribution) -> Part:
+    def parts_of(self, timeline: Timeline) -> list[Part]:
+        processes = self._processes(timeline)
+        kernels = None if len(processes) > 1 and self.kernels else self.kernels
+        parts = []
+        for key, process in processes.items():
+            part = self._part(self._attribute(process), kernels)
+            source = identify(part.summary, key, process, is_alone=len(processes) == 1)
+            parts.append(part._replace(fingerprint=fingerprint_of(process, source.pid)))
+        give_rank_of_file(timeline, [part.summary for part in parts])
+        for part in parts:
+            for instance in part.summary.slowest:
+                instance.rank = part.summary.sources[0].rank
+        return parts
+
+    def _processes(self, timeline: Timeline) -> dict[ProcessKey, Timeline]:
+        """A generic trace with no steps and no ranks is one program, as Chrome's own is."""
+        processes = split_processes(timeline)
+        if len(processes) > 1 and timeline.producer == "chrome":
+            has_ranks = any(process.rank is not None for process in processes.values())
+            if not (has_ranks or len(self._attribute(replace(timeline, skipped=Counter())).steps)):
+                return {None: timeline}
+        return processes
+
+    def _part(self, attribution: Attribution, kernels: int | None) -> Part:
         view = view_of(self.options)
-        part = part_of(attribution, self.kernels, flat=view.by is not None)
+        part = part_of(attribution, kernels, flat=view.by is not None)
         part.summary.overview = overview_of(attribution)
         if self.slowest:
             part.summary.slowest = slowest_in(attribution, view, self.slowest, part.summary)
@@ -77,9 +103,16 @@ class Reader:
         return Part(view_saved(saved, view, path), {}, used, is_saved=True)
 
     def attribute(self, path: str, progress: Progress | None = None) -> Attribution:
+        """The whole file, with all its processes."""
+        return self._attribute(self._read(path, progress))
+
+    def _read(self, path: str, progress: Progress | None) -> Timeline:
         timeline = read(os.path.join(self.folder, path), progress=progress)
         if self.folder:
             timeline.path = path
+        return timeline
+
+    def _attribute(self, timeline: Timeline) -> Attribution:
         timeline.communication = self._communication
         graphs, step = self._labels_for(timeline), self.options.get("step")
         return attribute_in(view_of(self.options), timeline, graphs=graphs, step=step, **self._what_counts)

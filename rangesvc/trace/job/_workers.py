@@ -95,7 +95,9 @@ def _ahead(submit: Callable[[str], _Future], paths: Sequence[str], workers: int)
         pending.extend(islice(futures, 1))
 
 
-def on_dask(reader: Reader, paths: Sequence[str], address: str) -> Generator[Part | Failure, None, None]:
+def on_dask(
+    reader: Reader, paths: Sequence[str], address: str
+) -> Generator[list[Part] | Failure, None, None]:
     """The workers need rangesvc, and the files under the same paths."""
     try:
         import distributed
@@ -112,7 +114,7 @@ def on_dask(reader: Reader, paths: Sequence[str], address: str) -> Generator[Par
 
 def _on_cluster(
     distributed: Any, reader: Reader, paths: Sequence[str], address: str
-) -> Iterator[Part | Failure]:
+) -> Iterator[list[Part] | Failure]:
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # each of Dask's transports has errors of its own
@@ -134,7 +136,7 @@ def _on_cluster(
         ) from None
 
 
-def _read(reader: Reader, path: str) -> Part | Failure:
+def _read(reader: Reader, path: str) -> list[Part] | Failure:
     """Dask names a task after its function."""
     return reader(path)
 
@@ -144,13 +146,13 @@ def _wait_for_threads(client: Any) -> int:
     return max(sum(client.nthreads().values()), 1)
 
 
-def _result(client: Any, future: Any) -> Part | Failure:
+def _result(client: Any, future: Any) -> list[Part] | Failure:
     """Dask gives a dead worker's files to the others, but would wait for ever if there were none."""
     from distributed import TimeoutError as NotYet
 
     while True:
         try:
-            result: Part | Failure = future.result(timeout=_POLL_SECONDS)
+            result: list[Part] | Failure = future.result(timeout=_POLL_SECONDS)
         except NotYet:
             _wait_for_threads(client)
         else:

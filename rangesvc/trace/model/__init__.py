@@ -2,10 +2,10 @@
 
 A `Timeline` holds tables of integers: `Slices` of CPU time, `Calls` to a GPU's runtime, and the `Work` that a
 GPU did. A `PathTree` numbers paths of range names. The functions are exact arithmetic on columns: every
-union of intervals comes from `merge_intervals`.
+union of intervals comes from `merge_intervals`. `split_processes` gives each process its own timeline.
 """
 
-from rangesvc.trace.model._file_names import rank_in_name
+from rangesvc.trace.model._file_names import rank_in_name, rank_in_title, worker_in_name
 from rangesvc.trace.model._intervals import (
     covered_until,
     covers,
@@ -19,11 +19,13 @@ from rangesvc.trace.model._intervals import (
 from rangesvc.trace.model._kernel_names import full_name, function_name, function_pieces, readable_name
 from rangesvc.trace.model._lost_launches import launches_without_work
 from rangesvc.trace.model._paths import ROOT, PathTree
+from rangesvc.trace.model._processes import ProcessKey, split_processes
 from rangesvc.trace.model._timeline import (
     NONE,
     CallKind,
     Calls,
     Column,
+    Identity,
     Label,
     NodeOrigins,
     Shape,
@@ -44,9 +46,11 @@ __all__ = [
     "CallKind",
     "Calls",
     "Column",
+    "Identity",
     "Label",
     "NodeOrigins",
     "PathTree",
+    "ProcessKey",
     "Shape",
     "SliceKind",
     "Slices",
@@ -66,9 +70,12 @@ __all__ = [
     "launches_without_work",
     "merge_intervals",
     "rank_in_name",
+    "rank_in_title",
     "readable_name",
     "rows_by_value",
+    "split_processes",
     "sum_by_group",
     "union_by_group",
     "value_at",
+    "worker_in_name",
 ]

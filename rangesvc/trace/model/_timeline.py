@@ -177,6 +177,19 @@ class Stream:
     tid: int | str
     name: str | None = None
     device: int | str | None = None
+    process: int | str | None = None  # as in Thread.pid, if the trace says whose it is
+
+
+@dataclass
+class Identity:
+    """What a trace says of one of its processes."""
+
+    pid: int | None = None  # the system's, which `Thread.pid` is not where two processes share it
+    host: str | None = None
+    rank: int | None = None
+    parent_pid: int | None = None
+    run: str | None = None
+    epoch_offset_ns: int = 0
 
 
 @dataclass
@@ -203,6 +216,17 @@ class Timeline:
     node_origins: NodeOrigins = field(default_factory=NodeOrigins)
     #: The user's globs for further kernels and ranges that are collectives.
     communication: tuple[str, ...] = ()
+    #: By `Thread.pid`. The host and offset that follow are for the processes that have none of their own.
+    identities: dict[int | str, Identity] = field(default_factory=dict)
+    host: str | None = None
+    #: What turns the times into Unix time, as far as the trace says.
+    epoch_offset_ns: int = 0
+    #: False where the producer uses pids to group the tracks of one process.
+    pids_are_processes: bool = True
+
+    def identity_of(self, pid: int | str | None) -> Identity:
+        known = None if pid is None else self.identities.get(pid)
+        return known or Identity(pid if isinstance(pid, int) else None)
 
     def processes(self) -> Column:
         """For each thread, a number that the threads of one process share."""

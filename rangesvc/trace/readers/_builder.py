@@ -16,6 +16,7 @@ from rangesvc.trace.model import (
     NONE,
     Calls,
     Column,
+    Identity,
     Label,
     Shape,
     SliceKind,
@@ -24,6 +25,7 @@ from rangesvc.trace.model import (
     Thread,
     Timeline,
     Work,
+    rank_in_title,
 )
 from rangesvc.trace.readers._call_kinds import call_kind
 from rangesvc.trace.readers._columns import Columns, Memo, Numbering, column
@@ -91,6 +93,7 @@ class Builder:
         self.args: list[dict[str, Any]] = []
         self.shapes: dict[Shape, int] = {}
         self.skipped: Counter[str] = Counter()
+        self.identities: dict[Id, Identity] = {}
         # A function that referred to `self` would make a cycle, and keep each file's columns in memory.
         self._event_threads = Memo(lambda track: threads.number(*track_of(*track)))
         self._event_streams = Memo(
@@ -114,15 +117,25 @@ class Builder:
         """An id that no other process has: two hosts or containers can use the same number."""
         if process not in self._pids:
             self._pids[process] = f"{pid} ({len(self._pids)})" if pid in self._pids.values() else pid
+            self.identities[self._pids[process]] = Identity(pid if pid >= 0 else None)
         return self._pids[process]
 
-    def stream(self, process: Hashable, device: Id, name: str) -> int:
-        """A stream that has no track of its own in the file."""
+    def identity(self, pid: Id) -> Identity:
+        """What is known of a process so far, for the reader to add to."""
+        if pid not in self.identities:
+            self.identities[pid] = (
+                Identity(pid) if isinstance(pid, int) else Identity(rank=rank_in_title(pid))
+            )
+        return self.identities[pid]
+
+    def stream(self, process: Hashable, device: Id, name: str, owner: Id | None = None) -> int:
+        """A stream that has no track of its own in the file. `owner` comes from `pid`."""
         key = (process, device, name)
         if key not in self._trackless_streams:
             pid = _FIRST_DEVICE_PID + self._devices[process, device]
             tid = _FIRST_STREAM_TID + len(self.streams)
             self._trackless_streams[key] = self.streams.number(pid, tid, name, device)
+            self.streams[-1].process = owner
         return self._trackless_streams[key]
 
     def add_slice(
@@ -175,6 +188,20 @@ class Builder:
         for event in events:
             if event.name == "thread_name" and (name := ANY_ARGS.one(event.args).get("name")):
                 self._track_names[track_of(event.pid, event.tid)] = str(name).strip()
+            elif event.name == "process_name":
+                identity = self.identity(_plain_id(event.pid))
+                if identity.rank is None:
+                    identity.rank = rank_in_title(str(ANY_ARGS.one(event.args).get("name")))
+            elif event.name == "rangesvc":
+                self._add_header(self.identity(_plain_id(event.pid)), ANY_ARGS.one(event.args))
+
+    @staticmethod
+    def _add_header(identity: Identity, header: dict[str, Any]) -> None:
+        """A recording's, which may have been merged into another trace."""
+        kinds = {"rank": int, "host": str, "run": str, "parent_pid": int, "epoch_offset_ns": int}
+        for key, kind in kinds.items():
+            if type(header.get(key)) is kind:
+                setattr(identity, key, header[key])
 
     def timeline(self, path: object, producer: str, is_json: bool = False) -> Timeline:
         names, calls = list(self.names.numbers), self.calls.table(Calls)
@@ -196,4 +223,5 @@ class Builder:
             shapes=list(self.shapes),
             skipped=+self.skipped,
             is_json=is_json,
+            identities={thread.pid: self.identity(thread.pid) for thread in self.threads} | self.identities,
         )

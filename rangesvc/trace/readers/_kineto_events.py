@@ -198,6 +198,10 @@ class Kineto:
             timeline, Evidence(self._builder.calls, self._builder.work, stream)
         )
         timeline.rank = _rank(stream.top_level)
+        if isinstance(host := stream.top_level.get("host_name"), str):
+            timeline.host = host.encode(errors="replace").decode()
+        if isinstance(base := stream.top_level.get("baseTimeNanoseconds"), int) and 0 < base < 1 << 62:
+            timeline.epoch_offset_ns = base
         return timeline
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from pathlib import Path
 
-from rangesvc.trace.model import NONE, SliceKind, WorkKind
+from rangesvc.trace.model import NONE, SliceKind, WorkKind, rank_in_name
 from rangesvc.trace.readers._builder import Builder
 from rangesvc.trace.readers._registry import stem
 
@@ -16,6 +16,17 @@ _RANGE_FUNCTIONS = ("roctxThreadRange", "roctxRangePush", *_SPAN_FUNCTIONS)
 def files_under(folder: Path) -> list[Path]:
     """rocprofv3 writes to FOLDER/HOST/, and launchers add a level for each rank."""
     return sorted(path for pattern in ("*", "*/*", "*/*/*") for path in folder.glob(pattern))
+
+
+def pid_in_name(file: Path) -> int:
+    """Unless it is told a name, rocprofv3 writes HOST/PID_kernel_trace.csv and the like."""
+    prefix = file.name.partition("_")[0]
+    return int(prefix) if prefix.isdecimal() and len(prefix) < 10 else NONE
+
+
+def _host_in_path(file: Path) -> str | None:
+    folder = file.absolute().parent.name
+    return folder if pid_in_name(file) != NONE and rank_in_name(folder) is None else None
 
 
 def is_results_file(path: str) -> bool:
@@ -33,9 +44,16 @@ def kernel_kind(name: str) -> WorkKind:
 class Process:
     """One process's records. Its regions must be added before its work."""
 
-    def __init__(self, out: Builder, key: Hashable) -> None:
+    def __init__(
+        self, out: Builder, key: Hashable, pid: int | None, file: Path, host: str | None = None
+    ) -> None:
+        """`pid` is None for the work that could be any of several processes', and NONE if it is not known."""
         self._out = out
         self._key = key
+        self._id = None if pid is None else out.pid((key, pid), pid)
+        if self._id is not None:
+            identity = out.identity(self._id)
+            identity.host, identity.rank = host or _host_in_path(file), rank_in_name(str(file))
         self._launches: dict[int, tuple[int, int]] = {}
 
     def thread(self, pid: int, tid: int) -> int:
@@ -67,7 +85,7 @@ class Process:
         launch, launcher = self._launches.get(correlation, (NONE, NONE))
         if tid > 0 and tid != launcher:
             launch = NONE
-        stream = self._out.stream(self._key, *place)
+        stream = self._out.stream(self._key, *place, self._id)
         self._out.work.append(
             kind, self._out.names[name], stream, start, end, launch, correlation, NONE, NONE
         )

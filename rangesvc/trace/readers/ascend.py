@@ -77,7 +77,9 @@ def _read(file: TraceFile) -> Timeline:
         if event.ph in ("X", "s", "f"):
             reader.add(position, event)
     reader.finish()
-    return tidy(reader.out.timeline(stream.path, "Ascend", is_json=True))
+    timeline = tidy(reader.out.timeline(stream.path, "Ascend", is_json=True))
+    timeline.pids_are_processes = False
+    return timeline
 
 
 FORMAT = Format(_recognises, _read)

@@ -13,7 +13,7 @@ import numpy as np
 
 from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, TraceError, WorkKind
 from rangesvc.trace.readers._autograd import OPERATOR_NAME
-from rangesvc.trace.readers._builder import Builder
+from rangesvc.trace.readers._builder import Builder, Id
 from rangesvc.trace.readers._database import Database, open_database
 from rangesvc.trace.readers._format import Format, TraceFile
 from rangesvc.trace.readers._nsys_graphs import Creations, add_origins, find_creations
@@ -124,7 +124,22 @@ class _Export:
         timeline = tidy(self._out.timeline(path, "Nsight Systems"))
         timeline.respells_kernels = True
         add_origins(timeline, creations)
+        self._identify(timeline)
         return timeline
+
+    def _identify(self, timeline: Timeline) -> None:
+        select = self._database.select
+        settings = select("TARGET_INFO_SYSTEM_ENV", "name", "value")
+        hosts = {str(value) for name, value in settings if value and str(name).lower() == "hostname"}
+        timeline.host = hosts.pop() if len(hosts) == 1 else None
+        for (started,) in select("TARGET_INFO_SESSION_START_TIME", "utcEpochNs", default=0):
+            timeline.epoch_offset_ns = int(started)
+        for global_tid, rank in select("MPI_RANKS", "globalTid", "rank", default=NONE):
+            if rank >= 0 and (identity := timeline.identities.get(self._pid(global_tid >> _ID_BITS))):
+                identity.rank = int(rank)
+
+    def _pid(self, process: int) -> Id:
+        return self._out.pid(process, process & _ID_MASK)
 
     def _read_creations(self) -> Creations:
         fields = ("start", "globalTid", "graphNodeId", "originalGraphNodeId")
@@ -141,8 +156,7 @@ class _Export:
 
     def _thread(self, global_tid: int) -> int:
         if global_tid not in self._threads:
-            process = global_tid >> _ID_BITS
-            pid = self._out.pid(process, process & _ID_MASK)
+            pid = self._pid(global_tid >> _ID_BITS)
             self._threads[global_tid] = self._out.threads.number(pid, global_tid & _ID_MASK)
         return self._threads[global_tid]
 
@@ -186,7 +200,8 @@ class _Export:
         )
 
     def _stream(self, process: int, device: int, number: int) -> int:
-        stream = self._out.stream(process, device, f"stream {number}")
+        owner = None if process == NONE else self._pid(process)
+        stream = self._out.stream(process, device, f"stream {number}", owner)
         self._stream_owners[stream] = process
         return stream
 

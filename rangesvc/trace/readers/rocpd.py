@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -66,12 +66,13 @@ def _is_rocpd(database: Database) -> bool:
     return any(database.first_of(view, "stack_id") != "NULL" for view in views)
 
 
-def _add(out: Builder, database: Database, file: Hashable) -> None:
+def _add(out: Builder, database: Database, file: Path) -> None:
     """Launches are joined on `stack_id`: `corr_id` is the user's own external id."""
+    hosts = {guid: str(host) for guid, host in database.select("processes", "guid", "hostname") if host}
 
     @cache
     def process(guid: str, pid: int) -> Process:
-        return Process(out, (file, guid, pid))
+        return Process(out, (file, guid, pid), pid, file, hosts.get(guid))
 
     def select(view: str, *columns: str) -> Iterator[tuple[Process, int, Any]]:
         where = "start IS NOT NULL AND [end] IS NOT NULL"

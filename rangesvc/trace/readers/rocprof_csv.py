@@ -15,7 +15,14 @@ from typing import NamedTuple
 from rangesvc.trace.model import NONE, Timeline, TraceError, WorkKind
 from rangesvc.trace.readers._builder import Builder
 from rangesvc.trace.readers._format import Format, TraceFile
-from rangesvc.trace.readers._rocprofv3 import Process, files_under, is_results_file, kernel_kind, stream_name
+from rangesvc.trace.readers._rocprofv3 import (
+    Process,
+    files_under,
+    is_results_file,
+    kernel_kind,
+    pid_in_name,
+    stream_name,
+)
 from rangesvc.trace.readers._tidy import tidy
 from rangesvc.trace.readers._unpack import open_unpacked
 
@@ -239,9 +246,11 @@ def _looks_rounded(records: list[_Record]) -> bool:
 
 def _add_run(out: Builder, files: list[_File]) -> None:
     regions = [record for file in files if file.kind == _CALL for record in file.records]
-    processes = {
-        pid: Process(out, (files[0].path, pid)) for pid in {NONE, *(record.pid for record in regions)}
-    }
+    path = files[0].path
+    processes = {pid: Process(out, (path, pid), pid, path) for pid in sorted({each.pid for each in regions})}
+    sole = regions[0].pid if len(processes) == 1 else NONE
+    if NONE not in processes:
+        processes[NONE] = Process(out, (path, NONE), None if regions else pid_in_name(path), path)
     for name, domain, _, start, end, correlation, pid, tid, _, _ in regions:
         if not domain.startswith("MARKER"):
             processes[pid].add_call(name, pid, tid, start, end, correlation)
@@ -249,7 +258,6 @@ def _add_run(out: Builder, files: list[_File]) -> None:
             processes[pid].add_marker(name, name, pid, tid, start, end)
     # Work names no process, and at most its thread.
     owners = {record.tid: record.pid for record in regions}
-    sole = regions[0].pid if len(processes) == 2 else NONE
     for file in files:
         for record in file.records if file.kind != _CALL else ():
             kind = WorkKind.COPY if file.kind == _COPY else kernel_kind(record.name)

@@ -59,7 +59,9 @@ def _read(file: TraceFile) -> Timeline:
         elif event.cat == "DataFlow" and start is not None:
             flows[event.id]["from" if event.ph == "s" else "to"] = event
     _Run(out, records).build([(flow["from"], flow["to"]) for flow in flows.values() if len(flow) == 2])
-    return tidy(out.timeline(stream.path, "rocprof v1", is_json=True))
+    timeline = tidy(out.timeline(stream.path, "rocprof v1", is_json=True))
+    timeline.pids_are_processes = False
+    return timeline
 
 
 FORMAT = Format(_recognises, _read)

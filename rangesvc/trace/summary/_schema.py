@@ -133,6 +133,17 @@ class Source(Struct):
     job_rank: int | None = 0
     host: str | None = None
     pid: int | None = None
+    # The rest tells the windows of one process from other processes, also when saved summaries are added up.
+    parent_pid: int | None = None
+    #: What the recordings of one launch share.
+    run: str | None = None
+    #: In Unix time where the trace allows, and otherwise on its own clock.
+    start_ns: int | None = None
+    end_ns: int | None = None
+    #: None unless the trace itself numbers its steps.
+    first_step: int | None = None
+    last_step: int | None = None
+    gpu_events: int = 0
 
 
 class Failure(Struct):

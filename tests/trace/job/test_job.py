@@ -101,12 +101,13 @@ def test_a_folder_with_nothing_usable_is_refused(tmp_path, capsys, text, cause):
     assert cause in capsys.readouterr().err
 
 
-def test_files_of_one_rank_add_up_and_those_with_none_get_free_numbers(summary, tmp_path):
+def test_files_of_one_rank_add_up_and_those_with_none_are_given_none(summary, tmp_path):
     for name, us in {"a": 1, "rank0.x": 2, "rank0.y": 3, "rank_2": 4, "z": 9}.items():
         write(tmp_path / f"{name}.json", span("work", 0, us))
     [row] = summary(tmp_path)["ranges"]
-    assert (row["by_rank"]["rank"], row["by_rank"]["cpu_ns"]) == ([0, 1, 2, 3], [5000, 1000, 4000, 9000])
-    assert list(row["ranks"].values()) == ["cpu_ns", 1000, 4500, 9000, 3]
+    assert (row["by_rank"]["rank"], row["by_rank"]["cpu_ns"]) == ([0, 2], [5000, 4000])
+    assert list(row["ranks"].values()) == ["cpu_ns", 4000, 4500, 5000, 0]
+    assert row["cpu_ns"] == 19000
 
 
 def test_a_rank_is_read_from_a_name_only_where_it_is_one():
