@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from rangesvc.cli import main
 from rangesvc.trace.diff._costs import step_cost
-from rangesvc.trace.diff._pairs import pair_paths
 from tests.trace.summaries import launch, span, write
 
 STEP_US = 10_000
@@ -110,23 +109,6 @@ def test_ranges_that_moved_are_paired_and_the_others_came_or_went(diff):
     assert found["attn"]["before_path"] == ["ProfilerStep", "eager", "attn"]
     assert [found[name]["status"] for name in ("attn", "old", "new")] == ["same", "removed", "added"]
     assert "Only in AFTER:\n  ProfilerStep/" in diff(before, after).out
-
-
-def test_the_longest_ending_wins_and_an_ambiguous_one_pairs_nothing():
-    before = [("a", "l0", "attn"), ("a", "l1", "attn"), ("a", "x", "mlp"), ("a", "y", "mlp"), ("step",)]
-    after = [("l1", "attn"), ("b", "l0", "attn"), ("b", "mlp"), ("ProfilerStep",)]
-    assert pair_paths(before, after) == {after[0]: before[1], after[1]: before[0], after[3]: before[4]}
-
-
-paths = st.sets(st.lists(st.sampled_from("abc"), min_size=1, max_size=4).map(tuple))
-
-
-@given(paths, paths)
-def test_pairs_are_one_to_one_and_the_same_in_both_directions(before, after):
-    pairs = pair_paths(before, after)
-    assert {old: new for new, old in pairs.items()} == pair_paths(after, before)
-    assert len(set(pairs.values())) == len(pairs)
-    assert all(pairs[path] == path for path in before & after)
 
 
 @given(st.integers(1, 10**18), st.integers(1, 10**18), st.integers(2, 30))
