@@ -36,7 +36,7 @@ def execute(options: argparse.Namespace) -> int:
             summary = summarise(options.traces, listener=console, **read_options(options))
             _protect(_files_read(summary, options.graphs or ""), output)
             advice, origin = advise_on_job(
-                summary, options.traces, options.blacklist, options.modules, console
+                summary, options.traces, options.blacklist, options.modules, console, options.step
             )
             title = options.title or _title(options.traces)
             write(render_report(summary, title, [advice_section(advice, origin)]))

@@ -10,7 +10,6 @@ from rich.cells import cell_len
 
 import rangesvc
 from rangesvc.cli import main
-from rangesvc.render.text import short_kernel_name
 from tests.trace.summaries import adds_up, launch, span, write
 
 
@@ -128,15 +127,3 @@ def test_json_does_not_load_rich(run_python, trace):
         assert main(["summary", {str(trace)!r}, "--json"]) == 0
         assert "rich" not in sys.modules
     """)
-
-
-@pytest.mark.parametrize(
-    ("name", "short"),
-    [
-        ("void at::native::(anonymous namespace)::fill<4, c10::Half>(int, char*)", "fill<4, Half>"),
-        (f"void loop<4, Add<{'Long, ' * 30}float> >(int)", "loop<4, Add<> >"),
-        ("Memcpy HtoD (Pinned -> Device)", "Memcpy HtoD (Pinned -> Device)"),
-    ],
-)
-def test_a_kernels_short_name_keeps_what_tells_it_apart(name, short):
-    assert short_kernel_name(name) == short

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rangesvc.render.text import short_kernel_name
+from rangesvc.trace.model import short_kernel_names
 from rangesvc.trace.summary import (
     METRICS,
     Place,
@@ -72,7 +72,7 @@ def range_columns(summary: Summary) -> dict[str, Any]:
         "metrics": [
             (metric.key, metric.heading, metric.unit) for metric in metrics_in(summary, Place.REPORT)
         ],
-        "kernels": [(name, short_kernel_name(name)) for name in names],
+        "kernels": list(short_kernel_names(names).items()),
     }
 
 

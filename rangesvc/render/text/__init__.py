@@ -10,7 +10,6 @@
 from typing import TYPE_CHECKING
 
 from rangesvc._util import lazy_names
-from rangesvc.render.text._cells import short_kernel_name
 from rangesvc.render.text._explanation import print_explanation
 from rangesvc.render.text._slowest import print_slowest
 from rangesvc.render.text._summary_csv import print_csv
@@ -36,6 +35,7 @@ else:  # each brings its own analysis
         _diff="markdown regressions table",
         _diff_verdict="diff_headline",
     )
+from rangesvc.trace.model import short_kernel_name
 
 __all__ = [
     "BLOCKER_HEADINGS",

@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import re
-
 from rangesvc.render import format_duration
 from rangesvc.trace.summary import Metric
-
-_LONGEST_KERNEL = 80
-_NOISE = re.compile(r"^void |\(anonymous namespace\)::|\b(?:at|native|c10|std|detail)::")
 
 
 def time_cell(ns: int | None, *, brief: bool = False) -> str:
@@ -25,23 +20,3 @@ def percent_cell(share: float | None) -> str:
     if share is None:
         return "-"
     return "<.1%" if 0 < share < 0.05 else f"{share:.{0 if share >= 9.95 else 1}f}%"
-
-
-def short_kernel_name(name: str) -> str:
-    """Drop a C++ name's return type, parameters and common namespaces, and its innermost templates."""
-    if not name.startswith("void ") and "::" not in name and "*" not in name:
-        return name  # such as "Memcpy HtoD (Pinned -> Device)"
-    depth, pieces = 0, list[tuple[int, str]]()
-    for piece in re.findall(r"[<>(]|[^<>(]+", _NOISE.sub("", name)):
-        if piece == "(" and depth == 0 and pieces:
-            break
-        if piece == ">":
-            depth -= 1
-        pieces.append((depth, piece))
-        if piece == "<":
-            depth += 1
-    for deepest in (3, 2, 1, 0):
-        short = "".join(piece for depth, piece in pieces if depth <= deepest)
-        if len(short) <= _LONGEST_KERNEL:
-            break
-    return short

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from rangesvc.render import format_duration, plural, printable
-from rangesvc.render.text._cells import metric_cell, short_kernel_name
+from rangesvc.render.text._cells import metric_cell
 from rangesvc.render.text._columns import Line, lay_out
 from rangesvc.render.text._diff_verdict import diff_headline
 from rangesvc.trace.diff import Change, Diff, KernelChange, Path, Side, paired
+from rangesvc.trace.model import short_kernel_names
 from rangesvc.trace.summary import METRICS, Metric
 
 _MOST_KERNELS = 3
@@ -34,8 +35,9 @@ def table(diff: Diff) -> Iterator[str]:
                 lines.append(Line(depth, path[depth]))
         lines.append(Line(len(path) - 1, path[-1], _cells(diff, change, metrics)))
         if path in own:
+            short = short_kernel_names(kernel.name for kernel in change.kernels)
             for kernel in change.kernels[:_MOST_KERNELS]:
-                lines.append(Line(len(path), f"* {short_kernel_name(kernel.name)}", _kernel_cells(kernel)))
+                lines.append(Line(len(path), f"* {short[kernel.name]}", _kernel_cells(kernel)))
         previous = path
     lines += [Line(0, name, _cells(diff, change, [])) for name, change in _beside_ranges(diff, str)]
     if len(lines) > 1:
@@ -63,9 +65,10 @@ def markdown(diff: Diff) -> Iterator[str]:
     for change in changes[:_MOST_MARKDOWN_ROWS]:
         yield _row(_code("/".join(change.path)), _cells(diff, change, metrics))
         if change.path in own:
+            short = short_kernel_names(kernel.name for kernel in change.kernels)
             for kernel in change.kernels[:_MOST_KERNELS]:
                 cells = _kernel_cells(kernel)
-                name = f"&emsp;kernel {_code(short_kernel_name(kernel.name))}"
+                name = f"&emsp;kernel {_code(short[kernel.name])}"
                 yield _row(name, cells + [""] * (len(headings) - len(cells)))
     yield from (_row(name, _cells(diff, change, [])) for name, change in others)
     if len(changes) > _MOST_MARKDOWN_ROWS:
@@ -89,7 +92,8 @@ def _counted(diff: Diff) -> list[Change]:
 def _beside_ranges(diff: Diff, quote: Callable[[str], str]) -> list[tuple[str, Change]]:
     """The work outside every range and the kernels, with their names."""
     rows = [(_OUTSIDE, diff.outside)] if diff.outside else []
-    rows += [(f"kernel {quote(short_kernel_name(each.path[0]))}, per launch", each) for each in diff.kernels]
+    short = short_kernel_names(each.path[0] for each in diff.kernels)
+    rows += [(f"kernel {quote(short[each.path[0]])}, per launch", each) for each in diff.kernels]
     return [(name, change) for name, change in rows if change.counts]
 
 

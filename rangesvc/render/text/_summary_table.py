@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from rangesvc.render.text._cells import metric_cell, percent_cell, short_kernel_name, time_cell
+from rangesvc.render.text._cells import metric_cell, percent_cell, time_cell
 from rangesvc.render.text._columns import Line, lay_out
 from rangesvc.render.text._summary_notes import between_share, print_notes
+from rangesvc.trace.model import short_kernel_names
 from rangesvc.trace.summary import (
     METRICS,
     Activity,
@@ -53,11 +54,11 @@ def print_tree(
             cells.append(percent_cell(share(row)))
         note = f" ({row.unfinished:,} still open)" if row.unfinished else ""
         lines.append(Line(len(row.path) - 1, row.path[-1], cells, note))
-        lines += [_kernel_line(metrics, kernel, len(row.path)) for kernel in row.kernels]
+        lines += _kernel_lines(metrics, row.kernels, len(row.path))
     lines += _between_steps(metrics, summary)
     if has_gpu:
         lines.append(_total_line(metrics, summary))
-        lines += [_kernel_line(metrics, kernel, 1) for kernel in summary.gpu.kernels]
+        lines += _kernel_lines(metrics, summary.gpu.kernels, 1)
     if len(lines) > 1:
         print("\n".join(lay_out(lines)))
     if len(rows) < len(summary.ranges):
@@ -97,9 +98,11 @@ def _total_line(metrics: Sequence[Metric], summary: Summary) -> Line:
     return Line(0, "all GPU work", [cell(metric) for metric in metrics])
 
 
-def _kernel_line(metrics: Sequence[Metric], kernel: Kernel, depth: int) -> Line:
-    cells = [time_cell(kernel.ns, brief=True) if metric.key == "gpu_ns" else "" for metric in metrics]
-    return Line(depth, f"* {kernel.events:,}x {short_kernel_name(kernel.name)}", cells)
+def _kernel_lines(metrics: Sequence[Metric], kernels: Sequence[Kernel], depth: int) -> Iterator[Line]:
+    short = short_kernel_names(kernel.name for kernel in kernels)
+    for kernel in kernels:
+        cells = [time_cell(kernel.ns, brief=True) if metric.key == "gpu_ns" else "" for metric in metrics]
+        yield Line(depth, f"* {kernel.events:,}x {short[kernel.name]}", cells)
 
 
 def _print_overview(summary: Summary, overview: Overview) -> None:
@@ -114,8 +117,9 @@ def _print_overview(summary: Summary, overview: Overview) -> None:
     headings = ["GPU", "of GPU"] if gpu_ns else []
     if overview.kernels and gpu_ns and not summary.gpu.kernels:
         lines = [Line(0, "top kernels", ["count", *headings])]
+        short = short_kernel_names(each.name for each in overview.kernels)
         for each in overview.kernels:
-            lines.append(Line(0, short_kernel_name(each.name), [f"{each.count:,}", *gpu_cells(each)]))
+            lines.append(Line(0, short[each.name], [f"{each.count:,}", *gpu_cells(each)]))
         print("", *lay_out(lines), sep="\n")
     if overview.operators:
         lines = [Line(0, "top operators", ["count", "CPU", *headings])]

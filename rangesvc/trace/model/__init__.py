@@ -16,10 +16,11 @@ from rangesvc.trace.model._intervals import (
     union_by_group,
     value_at,
 )
-from rangesvc.trace.model._kernel_names import full_name, function_name, function_pieces, readable_name
+from rangesvc.trace.model._kernel_names import full_name, function_name
 from rangesvc.trace.model._lost_launches import launches_without_work
 from rangesvc.trace.model._paths import ROOT, PathTree
 from rangesvc.trace.model._processes import ProcessKey, split_processes
+from rangesvc.trace.model._short_names import short_kernel_name, short_kernel_names
 from rangesvc.trace.model._timeline import (
     NONE,
     CallKind,
@@ -65,14 +66,14 @@ __all__ = [
     "covers",
     "full_name",
     "function_name",
-    "function_pieces",
     "gather",
     "launches_without_work",
     "merge_intervals",
     "rank_in_name",
     "rank_in_title",
-    "readable_name",
     "rows_by_value",
+    "short_kernel_name",
+    "short_kernel_names",
     "split_processes",
     "sum_by_group",
     "union_by_group",
