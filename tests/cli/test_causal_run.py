@@ -60,10 +60,35 @@ def test_the_program_gets_the_plan(run, tmp_path):
     }
 
 
-def test_a_run_with_no_experiment_gives_the_likely_causes(run, tmp_path):
-    result = run("import rangesvc")
+STEPS = "import rangesvc\nfor _ in range(3):\n    with rangesvc.step():\n        "
+IN_A_TASK = """
+import asyncio, rangesvc
+async def serve():
+    with rangesvc.annotate("request"):
+        await asyncio.sleep(0)
+    rangesvc.progress("request")
+asyncio.run(serve())
+"""
+REASONS = {
+    "never imported": ("pass", ()),
+    "no progress point": ("import rangesvc\nwith rangesvc.annotate('work'): pass", ()),
+    "has no ranges": ("import rangesvc; rangesvc.progress('tick')", ()),
+    "only `step` ranges": (STEPS + "pass", ()),
+    "only start/end ranges": (IN_A_TASK, ()),
+    "--ranges wrok: it has step, work": (
+        STEPS + "with rangesvc.annotate('work'): pass",
+        ("--ranges", "wrok"),
+    ),
+    "too short": (STEPS + "with rangesvc.annotate('work'): pass", ()),
+}
+
+
+@pytest.mark.parametrize("reason", REASONS)
+def test_a_run_with_no_experiment_gives_the_real_reason_alone(run, tmp_path, reason):
+    code, options = REASONS[reason]
+    result = run(code, *options)
     assert (result.returncode, result.stdout, list(tmp_path.iterdir())) == (0, "", [])
-    assert all(words in result.stderr for words in ("too short", "no progress point", "no ranges", "add up"))
+    assert [each for each in REASONS if each in result.stderr] == [reason]
 
 
 def test_a_run_with_too_few_points_says_so(run):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 from statistics import pstdev
 
@@ -30,6 +30,8 @@ class Curve:
     #: Why there is nothing to plot.
     reason: str | None = None
     no_progress_at: list[float] = field(default_factory=list)
+    #: The least error of any point, since each is held against the baseline. None with no repeated trial.
+    noise: float | None = None
 
     @property
     def gains(self) -> list[float]:
@@ -38,7 +40,21 @@ class Curve:
     @property
     def impact(self) -> float:
         """The curve's mean height, so that curves that end at different speedups compare."""
-        line = [(0.0, 0.0), *((p.speedup, p.program_speedup) for p in self.points if p.speedup)]
+        return self._mean_height(lambda point: point.program_speedup)
+
+    @property
+    def inconclusive(self) -> bool:
+        """Whether the impact is within its error of zero, or no error is known."""
+        if self.reason:
+            return False
+        noise = self.noise
+        return noise is None or abs(self.impact) <= self._mean_height(lambda point: max(point.error, noise))
+
+    def as_dict(self) -> dict[str, object]:
+        return {**asdict(self), "impact": self.impact, "inconclusive": self.inconclusive}
+
+    def _mean_height(self, height: Callable[[Point], float]) -> float:
+        line = [(0.0, 0.0), *((point.speedup, height(point)) for point in self.points if point.speedup)]
         area = sum((right - left) * (low + high) / 2 for (left, low), (right, high) in pairwise(line))
         return area / (line[-1][0] or 1)
 
@@ -61,8 +77,20 @@ ORDERS: dict[str, Callable[[Curve], float]] = {
 
 
 def sort_curves(curves: Iterable[Curve], order: str) -> list[Curve]:
-    key = ORDERS[order]
-    return sorted(curves, key=lambda c: (c.reason is not None, key(c), c.name, c.progress_point, c.kind))
+    """Except by name, findings come before inconclusive curves. Those with no curve come last."""
+
+    def place(curve: Curve) -> tuple[bool, bool, float, str, str, str]:
+        is_doubtful = curve.inconclusive and order != "name"
+        return (
+            bool(curve.reason),
+            is_doubtful,
+            ORDERS[order](curve),
+            curve.name,
+            curve.progress_point,
+            curve.kind,
+        )
+
+    return sorted(curves, key=place)
 
 
 def build_curves(trials: Sequence[Trial], deviations: float = 1) -> list[Curve]:
@@ -94,6 +122,8 @@ def _measure(curve: Curve, by_speedup: dict[float, _Samples], deviations: float)
         each = [one for sample in by_speedup[speedup] if (one := _cost([sample])) is not None]
         error = deviations * 100 * pstdev(each) / baseline
         curve.points.append(Point(speedup, 100 * (1 - cost / baseline), error, len(each)))
+    if repeated := [point for point in curve.points if point.trials > 1]:
+        curve.noise = repeated[0].error  # the baseline's, unless that ran only once
     if not curve.gains:
         curve.reason = "no progress when sped up" if curve.no_progress_at else "only a baseline"
     return curve

@@ -9,10 +9,12 @@ from fnmatch import fnmatchcase
 from random import Random
 
 from rangesvc.causal.runtime._delays import Delays
+from rangesvc.causal.runtime._seen import Seen
 
 #: An experiment lasts at least this many visits to a progress point.
 LEAST_VISITS = 5
 _MOST_CANDIDATES = 10_000
+_MOST_NAMED = 8
 
 
 @dataclass
@@ -51,6 +53,17 @@ class Experiments:
         self._choice: tuple[str, int] | None = None
         self._pending: list[tuple[str, int]] = []
         self._phase: _Phase | None = None
+        self._visits: Counter[str] = Counter()
+        self._first_visit = self._last_visit = 0
+
+    def seen(self) -> Seen:
+        names = list(self._entries)
+        return Seen(
+            visits=max(list(self._visits.values()), default=0),
+            visited_ns=self._last_visit - self._first_visit,
+            other_ranges=[name for name in names if not self._wanted(name)][:_MOST_NAMED],
+            has_range_to_try=self._choice is not None or any(map(self._wanted, names)),
+        )
 
     def entered(self, name: str) -> None:
         if len(self._entries) < _MOST_CANDIDATES or name in self._entries:
@@ -60,7 +73,10 @@ class Experiments:
         """One thread at a time."""
         self._points[point] = 0
         now, phase = self._delays.clock.now(), self._phase
+        self._visits[point] += 1
+        self._last_visit = now
         if phase is None:
+            self._first_visit = now
             self._phase = _Phase(now, virtual_now, is_measured=False)
             return
         phase.visits[point] += 1

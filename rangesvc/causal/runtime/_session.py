@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
 import threading
@@ -16,6 +17,7 @@ from rangesvc.causal.runtime._clock import Clock
 from rangesvc.causal.runtime._coz_writer import CozWriter
 from rangesvc.causal.runtime._delays import Delays, ThreadTime
 from rangesvc.causal.runtime._experiments import Experiments, Plan, Result
+from rangesvc.causal.runtime._seen import SEEN_VARIABLE, add_seen
 
 
 class _Local(threading.local):
@@ -34,6 +36,7 @@ class Runtime(ActivityAnnotator):
         self._local = _Local()
         self._progress_lock = RLock()
         self._is_running = True
+        self._has_start_end_range = False
         #: As of the first progress point: imports and set-up run children that do not matter.
         self._ended_children: object = None
 
@@ -109,6 +112,7 @@ class Runtime(ActivityAnnotator):
         self.checkpoint(leave)
 
     def start(self, name: str, /) -> None:
+        self._has_start_end_range = True
         _limits.warn_of_start_end_range()
 
     def end(self, name: str, handle: None, /) -> None:
@@ -126,6 +130,12 @@ class Runtime(ActivityAnnotator):
             self.stop()
             self._writer.finish()
 
+    def tell_what_was_seen(self, path: str, pid: int) -> None:
+        if os.getpid() == pid:  # a forked child makes no experiments
+            seen = self._experiments.seen()
+            seen.has_start_end_range = self._has_start_end_range
+            add_seen(path, seen)
+
 
 def start(plan: str) -> Runtime:
     """`plan` is a `Plan` as JSON. Locks that exist already are not seen, so this runs at import."""
@@ -134,6 +144,8 @@ def start(plan: str) -> Runtime:
     _runtime.keep_extra(runtime)
     _runtime.hooks.on_progress.append(runtime.progress)
     os.register_at_fork(after_in_child=runtime.stop)
+    if path := os.environ.get(SEEN_VARIABLE):
+        atexit.register(runtime.tell_what_was_seen, path, os.getpid())
     if current_rank() is not None:
         warn_once(
             "causal ranks", "experiments cannot delay other ranks, so waits for them distort the gains."

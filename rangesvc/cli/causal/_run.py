@@ -8,14 +8,13 @@ import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 
-from rangesvc._runtime import from_environment
 from rangesvc.causal.profiles import ProfileError, Trial, build_curves, read_own_profile, sort_curves
-from rangesvc.causal.runtime import LEAST_VISITS, Plan
-from rangesvc.cli._checks import active_filters, silencers
+from rangesvc.causal.runtime import SEEN_VARIABLE, Plan, Seen, read_seen
 from rangesvc.cli._child import end_like_child, run_child
 from rangesvc.cli._messages import UsageError, tell
+from rangesvc.cli.causal._no_experiment import why_no_experiment
 from rangesvc.cli.causal._speedups import parse_speedups
 
 _LONGEST_SECONDS = 86_400
@@ -47,9 +46,13 @@ def execute(options: argparse.Namespace) -> int:
     output = Path(plan.output)
     _check_writable(output)
     earlier = len(read_own_profile(output))
-    code = run_child(command, {**os.environ, "RANGE_CAUSAL_PLAN": json.dumps(asdict(plan))})
+    with TemporaryDirectory(prefix="rangesvc-", ignore_cleanup_errors=True) as folder:
+        seen_path = os.path.join(folder, "seen")
+        variables = {"RANGE_CAUSAL_PLAN": json.dumps(asdict(plan)), SEEN_VARIABLE: seen_path}
+        code = run_child(command, {**os.environ, **variables})
+        seen = read_seen(seen_path)
     try:  # whatever happens here, the exit code is the program's
-        _report(plan, read_own_profile(output), earlier)
+        _report(plan, read_own_profile(output), earlier, seen)
         sys.stdout.flush()
     except ProfileError as error:
         tell(str(error))
@@ -85,14 +88,14 @@ def _check_writable(output: Path) -> None:
         raise UsageError(f"{output}: cannot be written: {error.strerror}") from None
 
 
-def _report(plan: Plan, trials: list[Trial], earlier: int) -> None:
+def _report(plan: Plan, trials: list[Trial], earlier: int, seen: Seen | None) -> None:
     from rangesvc.render.text import print_curves  # not at the top: `causal run` must start without NumPy
 
     curves = sort_curves(build_curves(trials), "impact")
     print_curves(curves)
     sys.stdout.flush()
     if len(trials) <= earlier:
-        tell(f"this run made no experiment, so it gives no curve. {_likely_causes(plan)}.")
+        tell(f"this run made no experiment, so it gives no curve. {why_no_experiment(plan, seen)}")
         return
     tell(f"experiments in {plan.output}: {len(trials):,}, with {len(trials) - earlier:,} from this run")
     least = min(_LEAST_POINTS, 1 + len(plan.speedups))
@@ -101,16 +104,3 @@ def _report(plan: Plan, trials: list[Trial], earlier: int) -> None:
             f"the run was too short to give a curve for {short:,} of {len(curves):,}: each needs a baseline "
             "and more speedups. Runs add up, so run again, or narrow --ranges and --speedups."
         )
-
-
-def _likely_causes(plan: Plan) -> str:
-    if reasons := silencers(from_environment()[0]):
-        return reasons[0]
-    ranges = f"no range that matches --ranges {','.join(plan.ranges)}" if plan.ranges else "no ranges"
-    filters = "".join(f" ({setting} may hide them)" for setting in active_filters()[:1])
-    return (
-        f"It was too short (the first experiment needs over {2 * plan.duration_ns / 1e9:g} s and "
-        f"{2 * LEAST_VISITS} steps), or had no progress point "
-        f"(rangesvc.steps or rangesvc.progress; those in forked children do not count), "
-        f"or had {ranges}{filters}. Runs add up in {plan.output}"
-    )

@@ -6,7 +6,6 @@ import argparse
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -91,7 +90,7 @@ def _with_enough_points(curves: list[Curve], speedups: list[int], least: int) ->
 
 
 def _print_json(curves: list[Curve]) -> None:
-    experiments = [{**asdict(curve), "impact": curve.impact} for curve in curves]
+    experiments = [curve.as_dict() for curve in curves]
     print(json.dumps({"format": "rangesvc.causal", "version": 1, "experiments": experiments}, indent=1))
 
 

@@ -120,7 +120,8 @@ def _find_tool(name: str) -> str | None:
 def _misspelt_variables() -> list[str]:
     problems = []
     for name in sorted(
-        os.environ.keys() - {*VARIABLES, "RANGE_RUN_MANIFEST", "RANGE_OUTPUT_OWNED", "RANGE_CAUSAL_PLAN"}
+        os.environ.keys()
+        - {*VARIABLES, "RANGE_RUN_MANIFEST", "RANGE_OUTPUT_OWNED", "RANGE_CAUSAL_PLAN", "RANGE_CAUSAL_SEEN"}
     ):
         prefix, _, rest = name.upper().partition("_")
         if prefix not in ("RANGE", "RANGES", "RANGESVC"):

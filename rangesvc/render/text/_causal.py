@@ -31,7 +31,10 @@ def _title(curve: Curve) -> str:
 
 
 def _curve(curve: Curve, low: float, high: float) -> str:
-    lines = [f"{_title(curve)}: impact {curve.impact:.2f}%", "  speedup     program       +/-  trials"]
+    lines = [
+        f"{_title(curve)}: impact {curve.impact:.2f}%{_doubt(curve)}",
+        "  speedup     program       +/-  trials",
+    ]
     for point in curve.points:
         error = f"{point.error:.4f}" if point.trials > 1 else "?"
         numbers = f"{point.speedup:>8g}% {point.program_speedup:>10.4f}% {error:>9} {point.trials:>7}"
@@ -39,6 +42,12 @@ def _curve(curve: Curve, low: float, high: float) -> str:
     if curve.no_progress_at:
         lines.append("  no progress at " + ", ".join(f"{speedup:g}%" for speedup in curve.no_progress_at))
     return "\n".join(lines)
+
+
+def _doubt(curve: Curve) -> str:
+    if not curve.inconclusive:
+        return ""
+    return ", inconclusive: " + ("no trial was repeated" if curve.noise is None else "its errors cover zero")
 
 
 def _bar(point: Point, low: float, high: float) -> str:

@@ -118,6 +118,27 @@ def test_the_progress_of_a_bad_experiment_goes_to_no_other(save, show, duration)
     assert "skipped" in show.warnings
 
 
+def test_a_curve_whose_errors_cover_zero_is_inconclusive_and_follows_the_findings(save, show, capsys):
+    durations = {
+        "noisy": {0: (1000, 1000), 50: (400, 1200)},
+        "shaky baseline": {0: (700, 1300), 50: (900, 900)},
+        "once": {0: (1000,), 50: (500,)},
+        "small": {0: (999, 1001), 50: (979, 981)},
+        "slower": {0: (999, 1001), 50: (1099, 1101)},
+    }
+    trials = (trial(name, at, ns) for name, runs in durations.items() for at in runs for ns in runs[at])
+    path = save("".join(trials))
+    assert [(each["name"], each["inconclusive"]) for each in show(path)] == [
+        ("small", False),
+        ("slower", False),
+        ("once", True),
+        ("noisy", True),
+        ("shaky baseline", True),
+    ]
+    main(["causal", "show", str(path)])
+    assert capsys.readouterr().out.count("inconclusive: its errors cover zero") == 2
+
+
 def test_only_our_own_names_are_unescaped(save, show):
     path, name = save(curve(r"C:\new\test.c:1", {10: 900})), "a\tb\nc\\t=\u2028"
     CozWriter(str(path)).add(Result(name, 0, 1000, 1, {name: 5}))
