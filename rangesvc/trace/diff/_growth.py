@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rangesvc.trace.diff._pairs import Path
 from rangesvc.trace.diff._period import Pace
 from rangesvc.trace.diff._schema import Growth
-from rangesvc.trace.summary import Budget, Summary, is_communication
+from rangesvc.trace.summary import Budget, Summary
 from rangesvc.trace.summary.budget import KindName
 
 _Owner = tuple[KindName, Path]
@@ -20,6 +20,8 @@ class _RankBudget(NamedTuple):
 
     owners: Counter[_Owner]
     between_ns: int
+    #: The owners that are collectives, or waits for them.
+    waits: set[_Owner]
 
 
 def find_growth(
@@ -29,8 +31,8 @@ def find_growth(
     if before.budget is None or after.budget is None:
         return None
     new_path = {old: new for new, old in pairs.items()}
-    old = _rank_budgets(before.budget, paces[0], lambda path: new_path.get(path, path))
-    new = _rank_budgets(after.budget, paces[1], lambda path: path)
+    old = _rank_budgets(before, before.budget, paces[0], lambda path: new_path.get(path, path))
+    new = _rank_budgets(after, after.budget, paces[1], lambda path: path)
     # A rank that is new is compared with the first.
     runs = {rank: (old.get(rank, old[min(old)]), new[rank]) for rank in sorted(new)}
 
@@ -56,7 +58,9 @@ def find_growth(
     return growth
 
 
-def _rank_budgets(budget: Budget, pace: Pace, renamed: Callable[[Path], Path]) -> dict[int, _RankBudget]:
+def _rank_budgets(
+    summary: Summary, budget: Budget, pace: Pace, renamed: Callable[[Path], Path]
+) -> dict[int, _RankBudget]:
     rank_of = {period: rank for rank, kept in pace.kept.items() for period in kept}
     totals: defaultdict[int, Counter[_Owner]] = defaultdict(Counter)
     for share in budget.shares:
@@ -69,16 +73,19 @@ def _rank_budgets(budget: Budget, pace: Pace, renamed: Callable[[Path], Path]) -
         # Where the host runs ahead, these periods also hold the GPU work of earlier steps.
         scale = sum(pace.ns[period] for period in kept) / max(totals[rank].total(), 1) / len(kept)
         owners = Counter({owner: round(ns * scale) for owner, ns in totals[rank].items()})
-        budgets[rank] = _RankBudget(owners, round(scale * sum(budget.between_ns[period] for period in kept)))
+        between_ns = round(scale * sum(budget.between_ns[period] for period in kept))
+        budgets[rank] = _RankBudget(owners, between_ns, {each for each in owners if _is_wait(summary, *each)})
     return budgets
 
 
 def _part(budget: _RankBudget, *, waits: bool) -> dict[_Owner, int]:
-    return {owner: ns for owner, ns in budget.owners.items() if _is_wait(*owner) == waits}
+    return {owner: ns for owner, ns in budget.owners.items() if (owner in budget.waits) == waits}
 
 
-def _is_wait(kind: KindName, path: Path) -> bool:
-    return kind == "communication" or (kind in ("host", "starved") and any(map(is_communication, path)))
+def _is_wait(summary: Summary, kind: KindName, path: Path) -> bool:
+    return kind == "communication" or (
+        kind in ("host", "starved") and any(map(summary.is_communication, path))
+    )
 
 
 def _largest(before: _RankBudget, after: _RankBudget, *, waits: bool) -> Growth:

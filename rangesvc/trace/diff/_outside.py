@@ -9,7 +9,7 @@ from rangesvc.trace.diff._change import Limits, change_between
 from rangesvc.trace.diff._costs import Cost, Run, slowest_of, step_cost
 from rangesvc.trace.diff._period import Pace, PeriodGate
 from rangesvc.trace.diff._schema import Change
-from rangesvc.trace.summary import Amount, Budget, Gpu, is_communication
+from rangesvc.trace.summary import Amount, Budget, Gpu
 
 #: A stored key of `Gpu.unattributed`.
 _NO_LAUNCH = "no launch in the trace"
@@ -52,7 +52,7 @@ def kernel_changes(runs: tuple[Run, Run], limits: Limits, most: int, *, gates: b
             share = max(Fraction(100 * old.ns, max(before.ns, 1)), Fraction(100 * new.ns, max(after.ns, 1)))
             costs = Cost(old.ns // old.events), Cost(new.ns // new.events)
             change = change_between((new.name,), *costs, share, limits)
-            change.regression &= gates and not is_communication(new.name)
+            change.regression &= gates and not runs[1].summary.is_communication(new.name)
             changes.append(change)
     return changes
 

@@ -9,7 +9,6 @@ from rangesvc.trace.diff._change import Limits, change_between
 from rangesvc.trace.diff._costs import Cost, Run, slowest_of
 from rangesvc.trace.diff._pairs import Path
 from rangesvc.trace.diff._schema import Change, Growth
-from rangesvc.trace.summary import is_communication
 
 
 def excuse_waits(changes: list[Change], runs: tuple[Run, Run], limits: Limits, *, per_step: bool) -> None:
@@ -43,6 +42,7 @@ class _Exchanges:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        is_communication = run.summary.is_communication
         #: By path, then by the index of the step.
         self.ns: defaultdict[Path, Counter[int]] = defaultdict(Counter)
         for path, row in run.rows.items():

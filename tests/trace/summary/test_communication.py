@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rangesvc.cli import main
-from rangesvc.trace import summarise
+from rangesvc.trace import compare, summarise
 from tests.trace.summaries import launch, span, write
 
 EXCHANGE = "void moe::exchange<8, true>(int*)"
@@ -38,3 +38,23 @@ def test_a_saved_summary_keeps_its_globs_and_takes_more(trace, tmp_path, capsys)
 def test_a_glob_must_be_text(trace):
     with pytest.raises(ValueError, match="communication must be a string"):
         summarise(trace, communication=[3])
+
+
+def test_diff_and_the_straggler_take_a_named_range_for_a_wait(tmp_path):
+    def job(name, late_us):
+        (tmp_path / name).mkdir()
+        for rank in range(3):
+            work, period, events = 1000 + late_us * (rank == 1), 1100 + late_us, []
+            for number in range(8):
+                start = number * period
+                events += span(f"ProfilerStep#{number}", start, period) + span("work", start, work)
+                events += span("gossip", start + work, period - work)
+            write(tmp_path / name / f"rank{rank}.json", events)
+        return tmp_path / name
+
+    before, after = job("before", 0), job("after", 500)
+    straggler = summarise(after, communication="gossip", jobs=1).straggler
+    assert (straggler.rank, straggler.path[-1]) == (1, "work")
+    diff = compare(before, after, fail_over="5%", communication="gossip", jobs=1)
+    assert [each.path[-1] for each in diff.ranges if each.waiting] == ["gossip"]
+    assert (diff.period.grew.path[-1], diff.period.grew.ranks) == ("work", [1])
