@@ -8,7 +8,7 @@ import sys
 import textwrap
 
 from rangesvc.cli._traces import Console, add_blacklist_option, add_step_option, at_least, print_json
-from rangesvc.render import printable
+from rangesvc.render import format_duration, printable
 from rangesvc.render.text import (
     BLOCKER_HEADINGS,
     STRETCH_HEADINGS,
@@ -49,7 +49,8 @@ def _print(advice: Advice, top: int) -> None:
     for line in headline(advice):
         _print_wrapped(printable(line))
     stretches = [(*row[1:-1], row[0], f"ended by: {row[-1]}") for row in stretch_rows(advice)]
-    _print_table((*STRETCH_HEADINGS[1:-1], STRETCH_HEADINGS[0]), stretches, top)
+    rest = f", which take {format_duration(sum(each.now_ns for each in advice.stretches[top:]))} now"
+    _print_table((*STRETCH_HEADINGS[1:-1], STRETCH_HEADINGS[0]), stretches, top, rest)
     if stretches:
         print()
         _print_wrapped(STRETCH_LEGEND)
@@ -57,7 +58,7 @@ def _print(advice: Advice, top: int) -> None:
     _print_table((*BLOCKER_HEADINGS[1:], BLOCKER_HEADINGS[0]), blockers, top)
 
 
-def _print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], top: int) -> None:
+def _print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], top: int, rest: str = "") -> None:
     """Figures come first, so that names need not be cut. Cells past the last heading go on further lines."""
     if not rows:
         return
@@ -71,7 +72,7 @@ def _print_table(headings: tuple[str, ...], rows: list[tuple[str, ...]], top: in
             _print_wrapped(printable(text), lead)
             lead = " " * (widths[0] + 2)
     if len(rows) > top:
-        print(f"and {len(rows) - top:,} more (see --top)")
+        print(f"and {len(rows) - top:,} more{rest} (see --top)")
 
 
 def _print_wrapped(text: str, lead: str = "") -> None:

@@ -24,4 +24,6 @@ def execute(options: argparse.Namespace) -> int:
         from rangesvc.render.text import print_explanation
 
         print_explanation(explanation)
+        if options.by:
+            print(f"\nEach time is a row's own. `rangesvc summary --by {options.by}` adds what it calls.")
     return 0

@@ -72,10 +72,22 @@ def markdown(diff: Diff) -> Iterator[str]:
                 yield _row(name, cells + [""] * (len(headings) - len(cells)))
     yield from (_row(name, _cells(diff, change, [])) for name, change in others)
     if len(changes) > _MOST_MARKDOWN_ROWS:
-        yield from ("", f"Smaller changes that are not shown: {len(changes) - _MOST_MARKDOWN_ROWS:,}.")
+        yield from ("", _smaller_changes(changes[_MOST_MARKDOWN_ROWS:]))
     yield from _footer(diff, _code, "- ")
     for note in diff.notes:
         yield from ("", f"> {note}")
+
+
+def _smaller_changes(changes: list[Change]) -> str:
+    """Their total leaves out those that lie inside another of them."""
+    paths = {change.path for change in changes}
+    outer = [each for each in changes if not any(each.path[:n] in paths for n in range(1, len(each.path)))]
+    before = format_duration(sum(change.before_ns or 0 for change in outer))
+    after = format_duration(sum(change.after_ns or 0 for change in outer))
+    return (
+        f"Smaller changes that are not shown: {len(changes):,}. Their times add up to {before} before "
+        f"and {after} after. Without `--markdown`, all are listed."
+    )
 
 
 def regressions(diff: Diff) -> list[Change]:

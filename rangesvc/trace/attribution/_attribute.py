@@ -117,6 +117,9 @@ class Attribution:
     caller_paths: dict[int, tuple[Column, Column]]
     lossy_replays: LossyReplays
 
+    #: If a view has renamed the paths: the attribution as it was, and what each of its paths became.
+    renamed_from: tuple[Attribution, Column] | None = None
+
     def open_paths(self, thread: int) -> tuple[Column, Column]:
         """As `thread_paths`, for any thread. An autograd thread's paths go on from its caller's."""
         nothing = np.array([np.iinfo(np.int64).min]), np.array([ROOT])

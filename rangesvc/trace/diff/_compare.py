@@ -239,6 +239,10 @@ def _notes(diff: Diff, runs: tuple[Run, Run], outside: int) -> Iterator[str]:
             )
     if diff.period and diff.period.regression and diff.period.basis != "step" and not diff.period.grew:
         yield "Ranks grew in different places, and some may only wait. Record with `rangesvc run --torch`."
+    if runs[0].summary.by != runs[1].summary.by:
+        yield "One side was saved with --by, so the rows differ in kind. Give diff the same --by."
+    if runs[1].summary.by and runs[1].ranks > 1 and diff.measure == "cpu_ns":
+        yield "With --by, a range's CPU time includes its waits for other ranks. The tree tells them apart."
     work = " with GPU work" if diff.measure == "gpu_ns" else ""
     for name, side in (("BEFORE", diff.before), ("AFTER", diff.after)):
         if side.failed:

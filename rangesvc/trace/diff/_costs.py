@@ -76,6 +76,8 @@ class Run:
         #: What a range's cost is a share of: the step's own cost, found in the same way.
         self.step_cost_ns = slowest_of(self.by_rank((index, summary.steps[index].ns) for index in counted)).ns
         roots_ns = sum(row.cpu_ns for row in summary.ranges if len(row.path) == 1)
+        if summary.by:  # a flat table's rows overlap
+            roots_ns = sum(row.cpu_self_ns for row in summary.ranges)
         self.total_ns = summary.gpu.ns if measure == "gpu_ns" else roots_ns
 
     def per_step(self, row: Range) -> Cost:

@@ -21,7 +21,7 @@ from rangesvc.trace.model import ProcessKey, Timeline, TraceError, rank_in_name,
 from rangesvc.trace.readers import read
 from rangesvc.trace.readers.json import Progress
 from rangesvc.trace.summary import Failure, Summary, json_name
-from rangesvc.trace.views import Slowest, attribute_in, globs_used, overview_of, slowest_in, view_saved
+from rangesvc.trace.views import Slowest, attribute_in, names_before_view, overview_of, slowest_in, view_saved
 
 
 @dataclass(frozen=True)
@@ -93,14 +93,19 @@ class Reader:
         part.summary.overview = overview_of(attribution)
         if self.slowest:
             part.summary.slowest = slowest_in(attribution, view, self.slowest, part.summary)
-        return part._replace(globs_used=frozenset(globs_used(view, attribution)))
+        return self._after_renaming(part, names_before_view(attribution)) if view.renames else part
+
+    def _after_renaming(self, part: Part, old_names: set[str]) -> Part:
+        view, summary = view_of(self.options), part.summary
+        summary.communication += view.renamed_collectives(old_names, summary.is_communication)
+        return part._replace(globs_used=view.globs_fitting(old_names))
 
     def saved_part(self, saved: Summary, path: str) -> Part:
         if self.slowest:
             raise TraceError(f"{path}: a saved summary keeps no instances. For --slowest, give the trace")
-        view = view_of(self.options)
-        used = frozenset(glob for row in saved.ranges for glob in view.globs_fitting(row.path[-1]))
-        return Part(view_saved(saved, view, path), {}, used, is_saved=True)
+        view, names = view_of(self.options), {row.path[-1] for row in saved.ranges}
+        part = Part(view_saved(saved, view, path), {}, is_saved=True)
+        return self._after_renaming(part, names) if view.renames else part
 
     def attribute(self, path: str, progress: Progress | None = None) -> Attribution:
         """The whole file, with all its processes."""

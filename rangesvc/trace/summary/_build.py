@@ -115,6 +115,10 @@ def set_from_durations(row: Range, ordered: Column | None) -> None:
 
 def _replayed_paths(attribution: Attribution) -> _Replayed:
     """Walks up from the paths of replayed work, a level at a time, to the path of each one's launch."""
+    if attribution.renamed_from:  # layers that now share a path have each run once
+        original, new_path = attribution.renamed_from
+        replayed = _replayed_paths(original)
+        return replayed._replace(path=new_path[replayed.path])
     parent, depth = np.array(attribution.paths.parent), np.array(attribution.paths.depth)
     rows = np.flatnonzero(attribution.work_is_replayed & (attribution.work_label != NONE))
     work_path, work_launch = attribution.work_path[rows], attribution.timeline.work.launch[rows]

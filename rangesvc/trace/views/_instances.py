@@ -131,6 +131,8 @@ def _tree(
         args = {} if slices.args[index] == NONE else timeline.args[slices.args[index]]
         is_first = row.count == 1 and not slices.continued[index]
         row.args = args if is_first else {key: was for key, was in row.args.items() if args.get(key) == was}
+    # Labels that a view merges have each run once in a replay, so they are counted by their own paths.
+    original = attribution.renamed_from[0] if attribution.renamed_from else attribution
     replays = set()
     for index, depth in sorted(launches, key=lambda pair: work.start[pair[0]]):
         chain, launch = rows_down_to(attribution.work_path[index], depth), work.launch.item(index)
@@ -139,8 +141,11 @@ def _tree(
         for row in chain:
             row.gpu_ns += ns
         below_launch = paths.depth[attribution.call_path[launch]] - depth + 1
-        replays.update((row.path, launch) for row in chain[below_launch:])
-    for path, _ in replays:
+        labelled = original.work_path.item(index)
+        for row in reversed(chain[below_launch:]):
+            replays.add((row.path, labelled, launch))
+            labelled = original.paths.parent[labelled]
+    for path, _, _ in replays:
         rows[path].count += 1
     ordered, pending = [], [rows[top]]
     while pending:

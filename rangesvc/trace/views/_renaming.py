@@ -32,15 +32,13 @@ def attribute_in(
     return _renamed(attribution, view) if view.renames else attribution
 
 
-def globs_used(view: View, attribution: Attribution) -> set[str]:
-    """Those of the view's rules that fit a range or a label."""
-    if not view.rules:
-        return set()
+def names_before_view(attribution: Attribution) -> set[str]:
+    """The names of the ranges and labels, as a `View` takes them."""
     timeline = attribution.timeline
     numbers = np.unique(timeline.slices.name[attribution.slice_path != NONE]).tolist()
     names = {timeline.names[number] for number in numbers}
     names.update(name for label in attribution.labels for name in label.path)
-    return {glob for name in names for glob in view.globs_fitting(name)}
+    return names
 
 
 def _class_in(args: dict[str, Any]) -> str | None:
@@ -104,6 +102,7 @@ def _renamed(attribution: Attribution, view: View) -> Attribution:
     return replace(
         attribution,
         paths=paths,
+        renamed_from=(attribution, new),
         slice_path=gather(new, attribution.slice_path, NONE),
         call_path=new[attribution.call_path],
         work_path=new[attribution.work_path],

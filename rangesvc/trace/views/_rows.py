@@ -144,7 +144,10 @@ def _with_paths(summary: Summary, new_path: Callable[[_Path], _Path]) -> Summary
     stragglers = [replace(each, path=new_path(each.path)) for each in summary.stragglers]
     straggler = summary.straggler and replace(summary.straggler, path=new_path(summary.straggler.path))
     budget = summary.budget and _budget_with_paths(summary.budget, new_path)
-    return replace(summary, straggler=straggler, stragglers=stragglers, budget=budget)
+    open_ranges = [replace(each, path=new_path(each.path)) for each in summary.open_ranges]
+    return replace(
+        summary, straggler=straggler, stragglers=stragglers, budget=budget, open_ranges=open_ranges
+    )
 
 
 def _budget_with_paths(budget: Budget, new_path: Callable[[_Path], _Path]) -> Budget:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from glob import escape
 from typing import Literal, get_args
 
 from rangesvc.trace.attribution import fits
@@ -68,8 +69,16 @@ class View:
     def name_in_trace(name: str) -> str:
         return name.split(_CLASS_MARK)[0]
 
-    def globs_fitting(self, name: str) -> set[str]:
-        return {glob for glob, _ in self.rules if _suffix_if_fits(name, glob) is not None}
+    def globs_fitting(self, names: Collection[str]) -> frozenset[str]:
+        return frozenset(
+            glob for glob, _ in self.rules if any(_suffix_if_fits(name, glob) is not None for name in names)
+        )
+
+    def renamed_collectives(self, names: Collection[str], is_collective: Callable[[str], bool]) -> list[str]:
+        """Globs for the new names that only collectives have. Without them, a wait would pass for work."""
+        collectives = {self.name(name) for name in names if is_collective(name)}
+        collectives -= {self.name(name) for name in names if not is_collective(name)}
+        return sorted(escape(name) for name in collectives if not is_collective(name))
 
     def selects(self, glob: str, name: str) -> bool:
         """Whether a glob fits a range's name in the trace, or the name that it has in this view."""

@@ -110,6 +110,29 @@ def test_a_backward_range_follows_its_forward_range(tmp_path):
     assert list(by_path(summarise(trace, rename="*.attn=attention"))) == ["attention", "attention (backward)"]
 
 
+def test_the_labels_of_a_replay_follow(tmp_path):
+    call, first = launch(5, "a", 20, 10)
+    second = {**first, "name": "b", "ts": first["ts"] + 10}
+    trace = write(
+        tmp_path / "trace.json", span("step", 0, 50), [{**call, "name": "cudaGraphLaunch"}, first, second]
+    )
+    nodes = [
+        {"type": "kernel", "name": name, "path": [f"h.{at}"], "deps": [0] * at, "args": {"module": "Block"}}
+        for at, name in enumerate("ab")
+    ]
+    graphs = {"format": "rangesvc.graphs", "version": 1, "graphs": [{"id": "g", "nodes": nodes}]}
+    folded = summarise(trace, graphs=graphs, fold=True, slowest=1)
+    by_class = summarise(trace, graphs=graphs, by="class")
+    for row in (by_path(folded)["step/h.*"], folded.slowest[0].ranges[1], by_path(by_class)["Block"]):
+        assert (row.count, row.gpu_ns) == (2, 20 * US)
+
+
+def test_a_renamed_collective_is_still_one(tmp_path):
+    trace = write(tmp_path / "trace.json", span("gloo:all_reduce", 0, 10), span("load", 20, 10))
+    summary = summarise(trace, rename=["gloo:*=exchange", "load=input"])
+    assert summary.is_communication("exchange") and not summary.is_communication("input")
+
+
 def test_the_steps_can_be_chosen_by_a_new_name_and_a_glob_can_hold_brackets(tmp_path):
     names = ["step[EXTEND bs=1]", "step[DECODE bs=1]", "step[DECODE bs=2]"]
     trace = write(tmp_path / "trace.json", *(span(name, 20 * at, 10) for at, name in enumerate(names)))
