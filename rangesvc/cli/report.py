@@ -14,6 +14,8 @@ from rangesvc.cli._traces import Console, add_blacklist_option, add_job_options,
 from rangesvc.render import printable
 from rangesvc.trace import Summary, advise_on_job, summarise
 
+_MOST_KERNELS = 15
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -33,7 +35,9 @@ def execute(options: argparse.Namespace) -> int:
     _protect([*options.traces, options.graphs or ""], output)
     try:
         with atomic_writer(output) as write:  # first, so that a bad folder is refused before the long read
-            summary = summarise(options.traces, listener=console, **read_options(options))
+            summary = summarise(
+                options.traces, kernels=_MOST_KERNELS, listener=console, **read_options(options)
+            )
             _protect(_files_read(summary, options.graphs or ""), output)
             advice, origin = advise_on_job(
                 summary, options.traces, options.blacklist, options.modules, console, options.step

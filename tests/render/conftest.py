@@ -18,8 +18,8 @@ def show(browser):
     """Opens a file, with Playwright's options for a context."""
     pages, faults = [], []
 
-    def open_page(path, **options):
-        page = browser.new_page(offline=True, viewport={"width": 1280, "height": 900}, **options)
+    def open_page(path, width=1280, **options):
+        page = browser.new_page(offline=True, viewport={"width": width, "height": 900}, **options)
         pages.append(page)
         page.set_default_timeout(TIMEOUT_MS)
         page.on("pageerror", lambda error: faults.append(str(error)))

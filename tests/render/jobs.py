@@ -52,6 +52,7 @@ def huge_summary():
     ranks = list(range(1000))
     even = RankSeries(ranks, [1] * 1000, [1000] * 1000, [0] * 1000, [0] * 1000)
     uneven = RankSeries(ranks, even.count, [1000 + 900 * (r == 777) for r in ranks], [0] * 1000, [0] * 1000)
+    straggler = Straggler(777, ("block42", "op7"), 90, "work")
     spread = Spread("cpu_ns", 1000, 1000, 1000, 0)
     rows = []
     for block in range(100):
@@ -66,7 +67,8 @@ def huge_summary():
         gpu=Gpu(),
         steps=[Step(rank, at, 10**6, 0, None, 10**6, False) for rank in ranks for at in range(10)],
         sources=[Source(f"rank{rank}.json", "rangesvc", rank, rank) for rank in ranks],
-        straggler=Straggler(777, ("block42", "op7"), 90, "work"),
+        straggler=straggler,
+        stragglers=[straggler],
     )
 
 

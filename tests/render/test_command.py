@@ -48,6 +48,17 @@ def test_findings_and_coverage_give_their_numbers_as_text(report, trace):
     assert "start the profiler before the work is queued" in text(page, "coverage")
 
 
+@pytest.mark.parametrize(
+    ("given", "advised"), [("", "--modules --ops"), ("--modules", "--ops"), ("--modules --ops", "")]
+)
+def test_only_options_that_were_not_given_are_advised(report, tmp_path, given, advised):
+    trace = write(tmp_path / "trace.json", span("tiny", 0, 5), launch(10, "gemm", 20, 300))
+    page = report(trace, *given.split())
+    shown = text(page, "findings") + text(page, "coverage")
+    assert "annotate the code" in shown
+    assert set(re.findall("--modules|--ops", shown)) == set(advised.split())
+
+
 def test_a_bad_file_in_a_folder_is_listed(report, trace):
     trace.with_name("rank1.json").write_text("not a trace")
     page = report(trace.parent)

@@ -1,9 +1,11 @@
 """The report in real Chromium, opened as a file."""
 
+from itertools import combinations
+
 import pytest
 
 from rangesvc.render import format_duration
-from rangesvc.trace.summary._schema import Gpu, Range, Summary
+from rangesvc.trace.summary._schema import Amount, Gpu, Kernel, Range, Summary
 from tests.render.jobs import SLOW_PATH, SLOW_RANK, huge_summary, write_training_job
 from tests.trace.summaries import launch, span, write
 
@@ -22,15 +24,29 @@ def job(report, tmp_path):
 
 @pytest.fixture
 def show_summary(show, tmp_path):
-    def open_page(summary, *more):
+    def open_page(summary, *more, **options):
         (tmp_path / "page.html").write_bytes(render_report(summary, "title", more))
-        return show(tmp_path / "page.html")
+        return show(tmp_path / "page.html", **options)
 
     return open_page
 
 
-def names(page):
-    return page.locator("#tree .name").all_text_contents()
+def names(page, kind=None):
+    return page.locator(f"#tree .{kind} .name" if kind else "#tree .name").all_text_contents()
+
+
+def overprinted(page, selector):
+    """The pairs of texts whose boxes meet."""
+    boxes = page.eval_on_selector_all(
+        selector, "all => all.map(each => [each.textContent, each.getBoundingClientRect().toJSON()])"
+    )
+    assert len(boxes) > 1
+    return [
+        (text, other)
+        for (text, one), (other, two) in combinations(boxes, 2)
+        if max(one["left"], two["left"]) < min(one["right"], two["right"])
+        and max(one["top"], two["top"]) < min(one["bottom"], two["bottom"])
+    ]
 
 
 def drawn(page, plot):
@@ -53,6 +69,19 @@ def test_the_table_sorts_searches_and_shows_kernels_by_keyboard(show, job):
     assert names(page) == ["step", "optimizer", "forward", "backward", "all_reduce"]
     page.fill("#search", "LAYER2/att")
     assert names(page) == ["step", "forward", "layer2", "attention", "backward", "layer2", "attention"]
+    assert names(page, "match") == ["attention", "attention"]
+    assert "2 of 31 ranges match. Rows in italics are only context: 5." in page.inner_text("#tree-note")
+    # These match by a kernel, and their other children stay out until they are asked for.
+    page.fill("#search", "embed_kernel")
+    assert (names(page, "context"), names(page, "match")) == (["step"], ["forward", "embed"])
+    assert "kernel embed_kernel" in page.inner_text("#tree .match")
+    press(page, "#tree .match .toggle")
+    assert (len(names(page)), names(page, "match")) == (8, ["forward", "embed"])
+    terms = dict(
+        zip(*(page.locator(f"#terms {tag}").all_text_contents() for tag in ("dt", "dd")), strict=True)
+    )
+    assert "outside the range" in terms["GPU self"]
+    assert "as a share of the steps" in terms["Of step"] == page.get_attribute("th:has(#sort-share)", "title")
     page.fill("#search", "nccl")
     press(page, "#tree .name:text-is('all_reduce')")
     assert "ncclDevKernel_AllReduce_Sum_f32" in page.inner_text("#tree .detail")
@@ -72,6 +101,34 @@ def test_the_flame_graph_zooms_by_pointer_and_keyboard(show, job):
     page.select_option("#measure", "cpu")
     assert len(on_gpu) == 31
     assert drawn(page, "flame")["x"][0] > on_gpu[0]
+
+
+def test_after_back_the_controls_agree_with_the_charts(show, job):
+    page = show(job)
+    page.select_option("#measure", "cpu")
+    page.fill("#search", "optimizer")
+    page.goto("about:blank")
+    page.go_back()
+    assert f"{page.inner_text('#measure option:checked')}, summed" in page.inner_text("#flame-note")
+    assert bool(page.input_value("#search")) == (len(names(page)) == 2)
+
+
+def test_unattributed_and_backward_work_and_the_top_kernels_are_shown(show_summary):
+    row = Range(("tiny",), 1, 50, gpu_events=1, gpu_ns=5, gpu_self_ns=5, backward_gpu_ns=7000)
+    lost = {"launched outside every range": Amount(9, 9995)}
+    gpu = Gpu(10, 10_000, unattributed=lost, kernels=[Kernel("conv", 9, 9995)])
+    page = show_summary(Summary(ranges=[row], gpu=gpu))
+    bars = drawn(page, "flame")
+    assert (bars["x"], bars["marker"]["pattern"]["shape"]) == ([9995], ["/"])
+    assert "The full width is 10.00 us" in page.inner_text("#flame-note")
+    assert names(page) == ["(no range: launched outside every range)", "tiny"]
+    press(page, "#tree .name")
+    assert "GPU events: 9." in page.inner_text("#tree .detail")
+    assert page.locator("#kernels td").all_text_contents() == ["9.99 us", "100.0%", "9", "conv"]
+    headings = page.locator("#tree > thead th").all_text_contents()
+    assert page.locator("tr:has(#name-0) td").nth(headings.index("GPU backward")).inner_text() == "7.00 us"
+    page.select_option("#measure", "backward_gpu")
+    assert drawn(page, "flame")["x"] == [7000]
 
 
 def test_the_hottest_cell_is_the_slow_range_on_the_slow_rank_in_both_themes(show, job):
@@ -116,7 +173,7 @@ def test_names_stay_text(show, report, tmp_path):
 
 
 def test_a_huge_job_makes_a_bounded_page_that_says_what_it_leaves_out(show_summary):
-    page = show_summary(huge_summary())
+    page = show_summary(huge_summary(), width=700)
     page.click("#expand")
     page.click("#next")
     assert "Rows 101 to 200 of 10,000" in page.inner_text("#tree-note")
@@ -128,6 +185,8 @@ def test_a_huge_job_makes_a_bounded_page_that_says_what_it_leaves_out(show_summa
     assert "block42/op7<br>rank 777: 190 ns, median 100 ns" in cells
     page.fill("#search", "block99/op98")
     assert names(page) == ["block99", "op98"]
+    assert overprinted(page, "#heat-plot text") == []
+    assert "777" in page.locator("#heat-plot .xtick").all_text_contents()
 
 
 def test_an_empty_summary_says_so_and_takes_another_section(show_summary):

@@ -12,6 +12,7 @@ from msgspec import Struct
 from rangesvc.trace.model import short_kernel_names
 from rangesvc.trace.summary import (
     METRICS,
+    TOP_KERNELS,
     Place,
     Range,
     Step,
@@ -53,7 +54,8 @@ class Heat(Struct):
 def range_columns(summary: Summary) -> dict[str, Any]:
     rows, share = summary.ranges, step_share(summary)
     index = {row.path: at for at, row in enumerate(rows)}
-    names = dict.fromkeys(kernel.name for row in rows for kernel in row.kernels)
+    tops = [row.kernels[:TOP_KERNELS] for row in rows]
+    names = dict.fromkeys(kernel.name for kernels in tops for kernel in kernels)
     number = {name: at for at, name in enumerate(names)}
     spreads = [row.ranks for row in rows]
     columns = {
@@ -65,10 +67,12 @@ def range_columns(summary: Summary) -> dict[str, Any]:
         "spread": [ranks and (ranks.min_ns, ranks.median_ns, ranks.max_ns) for ranks in spreads],
         "excess": [ranks and ranks.max_ns - ranks.median_ns for ranks in spreads],
         "slowest": [ranks and ranks.slowest_rank for ranks in spreads],
-        "kernels": [[(number[top.name], top.events, top.ns) for top in row.kernels] for row in rows],
+        "kernels": [[(number[top.name], top.events, top.ns) for top in kernels] for kernels in tops],
     }
     return {
         "ranges": columns,
+        "flat": summary.by is not None,
+        "unattributed": [(why, lost.events, lost.ns) for why, lost in summary.gpu.unattributed.items()],
         "metrics": [
             (metric.key, metric.heading, metric.unit) for metric in metrics_in(summary, Place.REPORT)
         ],
@@ -96,8 +100,13 @@ def step_times(summary: Summary) -> StepTimes | None:
         least=[steps[0].ns for steps in points],
         median=[median_low(map(_step_ns, steps)) for steps in points],
         most=[steps[-1].ns for steps in points],
-        slowest=[f"step {s[-1].number} of rank {summary.sources[s[-1].source].job_rank}" for s in points],
+        slowest=[_step_name(steps[-1], summary) for steps in points],
     )
+
+
+def _step_name(step: Step, summary: Summary) -> str:
+    source = summary.sources[step.source]
+    return f"step {step.number} of {source.path if source.job_rank is None else f'rank {source.job_rank}'}"
 
 
 def _step_ns(step: Step) -> int:
@@ -105,12 +114,13 @@ def _step_ns(step: Step) -> int:
 
 
 def heat_map(summary: Summary) -> Heat | None:
-    """The ranges and ranks that differ most. The straggler and its range are always among them."""
-    ranks = job_ranks(summary).numbers
+    """The ranges and ranks that differ most. The stragglers and their ranges are always among them."""
+    ranks, rank_of = job_ranks(summary)
     if len(ranks) < 2 or not summary.ranges:
         return None
-    steps = Counter(summary.sources[summary.steps[at].source].job_rank for at in counted_steps(summary))
-    per_step = len(steps) == len(ranks)
+    steps = Counter(rank_of[summary.steps[at].source] for at in counted_steps(summary))
+    per_step = all(rank in steps for rank in ranks)
+    stragglers = {straggler.rank for straggler in summary.stragglers}
     rows = _most_uneven(summary)
     times = [
         {rank: ns // (steps[rank] if per_step else 1) for rank, ns in _work(row).items()} for row in rows
@@ -119,7 +129,7 @@ def heat_map(summary: Summary) -> Heat | None:
 
     def interest(rank: int) -> tuple[bool, int]:
         distances = (abs(time.get(rank, 0) - median) for time, median in zip(times, medians, strict=True))
-        return bool(summary.straggler and summary.straggler.rank == rank), max(distances)
+        return rank in stragglers, max(distances)
 
     shown = sorted(sorted(ranks, key=interest, reverse=True)[:MOST_HEAT_RANKS])
     paths = []
@@ -140,7 +150,7 @@ def _work(row: Range) -> dict[int, int]:
 def _most_uneven(summary: Summary) -> list[Range]:
     def interest(row: Range) -> tuple[bool, int, int]:
         times = _work(row).values() or [0]
-        is_cause = bool(summary.straggler and summary.straggler.path == row.path)
+        is_cause = any(straggler.path == row.path for straggler in summary.stragglers)
         return is_cause, max(times) - min(times), max(times)
 
     chosen = {row.path for row in sorted(summary.ranges, key=interest, reverse=True)[:MOST_HEAT_RANGES]}

@@ -55,10 +55,8 @@ def table(caption: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) 
     if len(rows) > MOST_TABLE_ROWS:
         caption += f" (the first {MOST_TABLE_ROWS} of {len(rows):,})"
     body = "".join(_row("td", row) for row in rows[:MOST_TABLE_ROWS])
-    return (
-        f'<table class="prose"><caption>{escape(caption)}</caption>'
-        f"<thead>{_row('th', headings)}</thead><tbody>{body}</tbody></table>"
-    )
+    title = f"<caption>{escape(caption)}</caption>" if caption else ""
+    return f'<table class="prose">{title}<thead>{_row("th", headings)}</thead><tbody>{body}</tbody></table>'
 
 
 def _row(tag: str, cells: Iterable[str]) -> str:

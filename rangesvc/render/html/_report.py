@@ -11,7 +11,8 @@ from rangesvc.render import format_duration, plural
 from rangesvc.render.html._chart_data import Heat, StepTimes, heat_map, range_columns, step_times
 from rangesvc.render.html._findings import findings, percent, total
 from rangesvc.render.html._page import Section, asset, note, plot, render_page, table
-from rangesvc.trace.summary import Amount, Summary, job_ranks, remedy_for
+from rangesvc.trace.model import short_kernel_names
+from rangesvc.trace.summary import Amount, Gpu, Summary, job_ranks, remedy_for
 
 _SCRIPTS = ("ranges.js", "flame.js", "tree.js", "charts.js")
 
@@ -23,6 +24,7 @@ def render_report(summary: Summary, title: str, more: Sequence[Section] = ()) ->
         Section("findings", "Findings", _findings(summary)),
         Section("flame", "Flame graph", asset("flame.html")),
         Section("ranges", "Ranges", asset("tree.html")),
+        *([Section("kernels", "Top kernels", _kernels(summary.gpu))] if summary.gpu.kernels else []),
         Section("steps", "Step times", _steps(summary, steps)),
         *([Section("ranks", "Ranks", _ranks(summary, heat))] if heat else []),
         *more,
@@ -43,6 +45,17 @@ def _findings(summary: Summary) -> str:
         plural(summary.gpu.events, "GPU event"),
     )
     return f'<ul class="findings">{items}</ul>' + note(f"From {', '.join(counts)}.")
+
+
+def _kernels(gpu: Gpu) -> str:
+    short = short_kernel_names(top.name for top in gpu.kernels)
+    rows = [
+        (format_duration(top.ns), percent(top.ns, gpu.ns), f"{top.events:,}", short[top.name])
+        for top in gpu.kernels
+    ]
+    listed = percent(sum(top.ns for top in gpu.kernels), gpu.ns)
+    text = f"Over the whole trace, in ranges or not. These take {listed} of {format_duration(gpu.ns)}."
+    return table("", ("GPU", "Of GPU time", "Events", "Kernel, copy or memset"), rows) + note(text)
 
 
 def _steps(summary: Summary, steps: StepTimes | None) -> str:
@@ -94,8 +107,8 @@ def _coverage(summary: Summary) -> str:
     skipped = [(cause, f"{count:,}") for cause, count in summary.skipped.items()]
     parts = (
         f"<p>{escape(text)}</p>",
-        _causes("Not attributed", gpu.unattributed, gpu.ns),
-        _causes("Graph events left at their launch", gpu.graph_unmatched, gpu.ns),
+        _causes("Not attributed", gpu.unattributed, summary),
+        _causes("Graph events left at their launch", gpu.graph_unmatched, summary),
         table("Files that could not be read", ("File", "Cause"), [(f.path, f.error) for f in summary.failed]),
         table("Warnings", ("File", "Events", "Time", "Warning"), warnings),
         table("Records skipped or mended", ("Cause", "Records"), skipped),
@@ -103,14 +116,14 @@ def _coverage(summary: Summary) -> str:
     return "".join(parts)
 
 
-def _causes(caption: str, amounts: dict[str, Amount], gpu_ns: int) -> str:
+def _causes(caption: str, amounts: dict[str, Amount], summary: Summary) -> str:
     rows = [
         (
             cause,
             f"{lost.events:,}",
             format_duration(lost.ns),
-            percent(lost.ns, gpu_ns),
-            remedy_for(cause) or "",
+            percent(lost.ns, summary.gpu.ns),
+            remedy_for(cause, summary.range_options) or "",
         )
         for cause, lost in sorted(amounts.items(), key=lambda item: -item[1].ns)
     ]

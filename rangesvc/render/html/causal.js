@@ -18,19 +18,52 @@
     }
   }
 
+  // The twins of Python's `Curve` and `ORDERS`, so that the Speedups filter gives what `-s` gives.
+  const spedUp = (curve) => curve.points.filter((point) => point.speedup);
+  const gains = (curve) => (spedUp(curve).length ? spedUp(curve).map((point) => point.program_speedup) : [0]);
+
+  function meanHeight(curve, height) {
+    let area = 0, left = 0, low = 0;
+    for (const point of spedUp(curve)) {
+      area += ((point.speedup - left) * (low + height(point))) / 2;
+      [left, low] = [point.speedup, height(point)];
+    }
+    return area / (left || 1);
+  }
+
+  const impact = (curve) => meanHeight(curve, (point) => point.program_speedup);
+  const isInconclusive = (curve) =>
+    curve.noise === null || Math.abs(impact(curve)) <= meanHeight(curve, (point) => Math.max(point.error, curve.noise));
+
+  const ORDERS = {
+    impact: (curve) => -impact(curve),
+    max: (curve) => -Math.max(...gains(curve)),
+    min: (curve) => Math.min(...gains(curve)),
+    name: () => 0,
+  };
+
   function selected() {
     const [isName, isPoint] = [matcher("names"), matcher("points")];
     const speedups = new Set(byId("speedups").value.match(/[\d.]+/g)?.map(Number));
     const least = Math.max(1, Math.min(Number(byId("least").value), speedups.size || Infinity));
-    const isWanted = (point) => !speedups.size || speedups.has(point.speedup);
-    return data.orders[byId("order").value]
-      .map((place) => ({ ...data.curves[place], points: data.curves[place].points.filter(isWanted) }))
-      .filter((curve) => isName(curve.name) && isPoint(curve.progress_point) && curve.points.length >= least);
+    const isWanted = (speedup) => !speedups.size || speedups.has(speedup);
+    const order = byId("order").value, key = ORDERS[order];
+    const isLast = (curve) => order !== "name" && isInconclusive(curve);
+    return data.curves // in order of name, which settles ties
+      .map((curve) => ({
+        ...curve,
+        points: curve.points.filter((point) => isWanted(point.speedup)),
+        no_progress_at: curve.no_progress_at.filter(isWanted),
+      }))
+      .filter((curve) => isName(curve.name) && isPoint(curve.progress_point) && curve.points.length >= least)
+      .sort((one, other) => isLast(one) - isLast(other) || key(one) - key(other));
   }
 
   function card(curve, index) {
     const stalls = curve.no_progress_at.length ? `; no progress at ${curve.no_progress_at.join("%, ")}%` : "";
-    const facts = `${curve.kind} of ${curve.progress_point}; impact ${curve.impact.toFixed(2)}%${stalls}`;
+    const why = curve.noise === null ? "no trial was repeated" : "its errors cover zero";
+    const doubt = isInconclusive(curve) ? `, inconclusive: ${why}` : "";
+    const facts = `${curve.kind} of ${curve.progress_point}; impact ${impact(curve).toFixed(2)}%${doubt}${stalls}`;
     const name = element("strong", {}, curve.name);
     const caption = element("figcaption", {}, name, element("p", { className: "note" }, facts));
     const ariaLabel = `The program's speedup for each speedup of ${curve.name}`;
@@ -46,18 +79,18 @@
 
   function draw(curve, index, [low, high]) {
     const { points } = curve;
-    const gains = points.map((point) => point.program_speedup);
+    const heights = points.map((point) => point.program_speedup);
     const trace = {
       x: points.map((point) => point.speedup),
-      y: gains,
+      y: heights,
       error_y: { array: points.map((point) => point.error), color: color("muted"), thickness: 1, width: 2 },
       mode: "lines+markers",
-      line: { color: color("accent") },
+      line: isInconclusive(curve) ? { color: color("muted"), dash: "dot" } : { color: color("accent") },
       marker: { size: 7, symbol: points.map((point) => (point.trials > 1 ? "circle" : "circle-open")) },
       hovertext: points.map((point) => describe(curve, point)),
       hoverinfo: "text",
     };
-    const bottom = Math.min(low, ...gains);
+    const bottom = Math.min(low, ...heights);
     const margin = (high - bottom) / 20;
     page.draw(`curve-${index}`, [trace], {
       height: 240,
@@ -88,11 +121,13 @@
     byId("cards").replaceChildren(...shown.map(card));
     shown.forEach((curve, index) => draw(curve, index, range));
     byId("shown").textContent = `Showing ${page.count(shown.length)} of ${page.count(data.curves.length)} curves.`;
+    byId("cards").ariaBusy = false;
     byId("more").hidden = shown.length === curves.length;
   }
 
   let typing;
   byId("filters").oninput = () => {
+    byId("cards").ariaBusy = true;
     clearTimeout(typing);
     typing = setTimeout(render, 150);
   };

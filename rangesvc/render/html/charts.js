@@ -3,6 +3,7 @@
 (() => {
   const { color, duration, label, shorten } = page;
   const { steps, heat } = page.data;
+  const LETTER_PX = 8, COLOUR_BAR_PX = 100;
 
   function drawSteps() {
     const [unit, size] = page.unit(Math.max(...steps.most));
@@ -20,9 +21,18 @@
       : [line("time", "median", "accent")];
     page.draw("steps-plot", traces, {
       height: 240, showlegend: steps.several, legend: { orientation: "h", y: 1, yanchor: "bottom" },
-      xaxis: { title: { text: "step" }, tickformat: "d", dtick: steps.number.at(-1) - steps.number[0] < 20 ? 1 : undefined },
+      xaxis: { title: { text: "step", standoff: 10 }, tickformat: "d", dtick: steps.number.at(-1) - steps.number[0] < 20 ? 1 : undefined },
       yaxis: { title: { text: unit, standoff: 10 }, rangemode: "tozero" },
     });
+  }
+
+  /** As many columns as have room for their rank's number. The hottest is always one. */
+  function labelledColumns(excess, cellsPx) {
+    const labelPx = LETTER_PX * (String(heat.ranks.at(-1)).length + 1);
+    const stride = Math.ceil((labelPx * heat.ranks.length) / Math.max(cellsPx, labelPx));
+    const peaks = heat.ranks.map((_, column) => Math.max(...excess.map((row) => row[column])));
+    const hottest = peaks.indexOf(Math.max(...peaks));
+    return [...heat.ranks.keys()].filter((column) => (column - hottest) % stride === 0);
   }
 
   function drawHeat() {
@@ -40,11 +50,16 @@
       colorscale: [[0, color("accent")], [0.5, color("panel")], [1, color("hot")]],
       colorbar: { title: { text: `${unit} over the median`, side: "right" }, thickness: 12, outlinewidth: 0 },
     };
-    const ticks = (texts) => ({ tickvals: texts.map((_, at) => at), ticktext: texts, showgrid: false, ticks: "" });
+    const width = page.byId("heat-plot").clientWidth;
+    const letters = Math.min(52, Math.floor((width * 0.4) / LETTER_PX));
+    const paths = heat.paths.map((path) => shorten(path, letters));
+    const cellsPx = width - LETTER_PX * Math.max(...paths.map((path) => path.length)) - COLOUR_BAR_PX;
+    const columns = labelledColumns(excess, cellsPx);
+    const axis = { showgrid: false, ticks: "", tickangle: 0 };
     page.draw("heat-plot", [trace], {
-      height: Math.max(220, 22 * heat.paths.length + 60),
-      xaxis: { ...ticks(heat.ranks.map(String)), title: { text: "rank" } },
-      yaxis: { ...ticks(heat.paths.map((path) => `${label(shorten(path, 52))} `)), autorange: "reversed" },
+      height: Math.max(220, 22 * heat.paths.length + 70),
+      xaxis: { ...axis, tickvals: columns, ticktext: columns.map((at) => String(heat.ranks[at])), title: { text: "rank", standoff: 10 } },
+      yaxis: { ...axis, tickvals: [...paths.keys()], ticktext: paths.map((path) => `${label(path)} `), autorange: "reversed" },
     });
   }
 

@@ -75,6 +75,9 @@ const page = (() => {
     painters.forEach((painter) => painter());
   }
 
+  // After Back, a browser would refill the controls, and tell no script that they had changed.
+  for (const control of document.querySelectorAll("input, select")) control.autocomplete = "off";
+
   let resizing;
   addEventListener("resize", () => {
     clearTimeout(resizing);

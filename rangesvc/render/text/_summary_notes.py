@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from statistics import median_low
 
 from rangesvc.render import format_duration
@@ -32,7 +32,7 @@ def print_notes(summary: Summary, *, explain_share: bool = True) -> None:
         )
     if summary.straggler:
         notes.append(f"Straggler: {summary.straggler.evidence}")
-    notes += [*_unattributed_notes(gpu), *_graph_notes(gpu)]
+    notes += [*_unattributed_notes(gpu, summary.range_options), *_graph_notes(gpu)]
     notes += summary.assumptions
     if notes:
         print("", *map(paragraph, notes), sep="\n")
@@ -76,12 +76,12 @@ def _step_note(summary: Summary) -> str:
     return f"{note}."
 
 
-def _unattributed_notes(gpu: Gpu) -> Iterator[str]:
+def _unattributed_notes(gpu: Gpu, given: Container[str]) -> Iterator[str]:
     for reason, amount in gpu.unattributed.items():
         share = percent_cell(100 * amount.ns / max(gpu.ns, 1))
         yield (
             f"Unattributed, {reason}: {amount.events:,} of {gpu.events:,} GPU events, "
-            f"{format_duration(amount.ns)} ({share}).{_advice('attribute', reason)}"
+            f"{format_duration(amount.ns)} ({share}).{_advice('attribute', reason, given)}"
         )
 
 
@@ -100,6 +100,6 @@ def _graph_notes(gpu: Gpu) -> Iterator[str]:
         )
 
 
-def _advice(verb: str, reason: str) -> str:
-    remedy = remedy_for(reason)
+def _advice(verb: str, reason: str, given: Container[str] = ()) -> str:
+    remedy = remedy_for(reason, given)
     return f" To {verb} them, {remedy}." if remedy else ""

@@ -5,7 +5,7 @@ of work, or one of the `REASONS` for having none. `find_captures` and its compan
 graph was captured. `sources/` loads the labels of graphs' nodes, and `replays/` puts them on replayed work.
 """
 
-from rangesvc.trace.attribution._attribute import REASONS, Attribution, attribute
+from rangesvc.trace.attribution._attribute import REASONS, Attribution, Reason, attribute
 from rangesvc.trace.attribution._captures import Capture, find_captures, label_of, split_context
 from rangesvc.trace.attribution._nesting import MAX_DEPTH, PROFILER_STEP
 from rangesvc.trace.attribution._steps import fits, on_each_thread, outermost
@@ -16,6 +16,7 @@ __all__ = [
     "REASONS",
     "Attribution",
     "Capture",
+    "Reason",
     "attribute",
     "find_captures",
     "fits",

@@ -57,7 +57,7 @@ REASONS = {
         "no launch in the trace",
         "start the profiler before the work is queued, and record the runtime's calls (CPU activity)",
     ),
-    Reason.OUTSIDE_RANGES: ("launched outside every range", "annotate the code, or try --modules or --ops"),
+    Reason.OUTSIDE_RANGES: ("launched outside every range", "annotate the code"),
     Reason.UNRELATED_SPANS: (
         "launched while unrelated start/end ranges were open",
         "put one range round all the tasks, or profile one at a time",
@@ -89,6 +89,8 @@ class Attribution:
     slice_self_ns: Column
     #: How many ranges lay below `MAX_DEPTH`, and so count as part of an ancestor.
     too_deep: int
+    #: Those of `--modules` and `--ops` that were given.
+    range_options: list[str]
 
     # For each call.
     call_context: Column
@@ -212,6 +214,7 @@ def attribute(
         slice_step=steps_at(timeline, steps, slices.thread, slices.start),
         slice_self_ns=self_ns,
         too_deep=len(ranges) - len(counted),
+        range_options=[flag for flag, given in (("--modules", modules), ("--ops", ops)) if given],
         call_context=call_context,
         call_path=context_path[call_context],
         call_step=call_step,

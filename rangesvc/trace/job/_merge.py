@@ -107,6 +107,7 @@ class Total:
         outdated = set(assumptions_about(summary)) if summary.assumptions else set()
         total.assumptions += [text for text in summary.assumptions if text not in outdated]
         total.failed += summary.failed
+        total.range_options = sorted({*total.range_options, *summary.range_options})
         total.communication = list(dict.fromkeys(total.communication + summary.communication))
         self._skipped.update(summary.skipped)
 

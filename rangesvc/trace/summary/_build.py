@@ -80,6 +80,7 @@ def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS, f
         warnings=wrong.flags() + lossy_replay_flags(attribution, wrong.trusted) + _depth_flags(attribution),
         skipped=dict(timeline.skipped),
         open_ranges=_open_ranges(attribution, periods.thread),
+        range_options=attribution.range_options,
         communication=list(timeline.communication),
         budget=budget,
     )

@@ -268,6 +268,8 @@ class Summary(Document, kw_only=True):
     #: The top kernels and operators, if the traces have no ranges but their steps.
     overview: Overview | None = None
     open_ranges: list[OpenRange] = field(default_factory=list)
+    #: Those of `--modules` and `--ops` with which the traces were read, so that no remedy asks for them.
+    range_options: list[str] = field(default_factory=list)
 
     def is_communication(self, name: str) -> bool:
         """Whether a kernel or a range of this name is a collective, by our list or by the user's."""

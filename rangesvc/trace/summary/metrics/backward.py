@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from rangesvc.trace.summary.metrics._metric import Columns, Facts, Metric, Place
 
+_backward = partial(Metric, short_heading="bwd", hides_zero=True)
+
 METRICS = (
-    Metric("backward_cpu_ns", "bwd", "cpu", shows=Place.CPU_TABLE | Place.CSV, hides_zero=True),
-    Metric("backward_gpu_ns", "bwd", "gpu", shows=Place.TABLE | Place.CSV, hides_zero=True),
+    _backward("backward_cpu_ns", "CPU backward", "cpu", shows=Place.CPU_TABLE | Place.CSV | Place.REPORT),
+    _backward("backward_gpu_ns", "GPU backward", "gpu", shows=Place.TABLE | Place.CSV | Place.REPORT),
 )
 
 
