@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rangesvc.render.text._cells import metric_cell, percent_cell, time_cell
@@ -155,9 +156,12 @@ def print_steps(summary: Summary) -> None:
     """Print each step's times, with the tree of the ranges in it."""
     has_gpu = bool(summary.gpu.events)
     lines = [Line(0, "range", ["count", "CPU", *(["GPU", "period", "time"] if has_gpu else [])])]
+    files = Counter(source.path for source in summary.sources)
     for step, entries in steps_with_ranges(summary):
         source = summary.sources[step.source]
-        where = source.path if source.rank is None else f"rank {source.rank}"
+        where = f"rank {source.job_rank}"
+        if source.job_rank is None or source.rank is None:
+            where = f"pid {source.pid} in {source.path}" if files[source.path] > 1 else source.path
         title = f"step {step.number}" + (f" of {where}" if len(summary.sources) > 1 else "")
         times = [step.cpu_ns, *([step.gpu_ns, step.gpu_period_ns, step.ns] if has_gpu else [])]
         note = " (still open)" if step.unfinished else ""

@@ -79,9 +79,9 @@ class Reader:
         return parts
 
     def _processes(self, timeline: Timeline) -> dict[ProcessKey, Timeline]:
-        """A generic trace with no steps and no ranks is one program, as Chrome's own is."""
+        """A Chrome trace with no GPU work, steps or ranks is one program, as the browser's own is."""
         processes = split_processes(timeline)
-        if len(processes) > 1 and timeline.producer == "chrome":
+        if len(processes) > 1 and timeline.producer in ("chrome", "kineto") and not len(timeline.work):
             has_ranks = any(process.rank is not None for process in processes.values())
             if not (has_ranks or len(self._attribute(replace(timeline, skipped=Counter())).steps)):
                 return {None: timeline}

@@ -10,7 +10,7 @@ import numpy as np
 from rangesvc.trace.model._intervals import gather, rows_by_value
 from rangesvc.trace.model._timeline import NONE, Column, Timeline
 
-#: As in `Thread.pid`. None stands for GPU work whose process the trace does not tell.
+#: As in `Thread.pid`. None stands for a device's events whose process the trace does not tell.
 ProcessKey = int | str | None
 
 
@@ -20,6 +20,7 @@ def split_processes(timeline: Timeline) -> dict[ProcessKey, Timeline]:
     is_used = np.zeros(len(timeline.threads), dtype=bool)
     is_used[slices.thread] = is_used[calls.thread] = True
     found = {thread.pid for thread, used in zip(timeline.threads, is_used, strict=True) if used}
+    found = {pid for pid in found if not timeline.identity_of(pid).is_device}
     found |= {stream.process for stream in timeline.streams if stream.process is not None}
     if not (found and timeline.pids_are_processes):
         return {None: timeline}
@@ -29,7 +30,8 @@ def split_processes(timeline: Timeline) -> dict[ProcessKey, Timeline]:
     # Launchers start their ranks in order, so pids tend to rise with the rank.
     keys: list[ProcessKey] = [*sorted(found, key=lambda key: _place(timeline, key)), None]
     number = {key: index for index, key in enumerate(keys[:-1])}
-    of_thread = np.array([number.get(thread.pid, NONE) for thread in timeline.threads], dtype=np.int64)
+    unknown = len(number)
+    of_thread = np.array([number.get(thread.pid, unknown) for thread in timeline.threads], dtype=np.int64)
     of_stream = np.array([number.get(stream.process, NONE) for stream in timeline.streams], dtype=np.int64)
     of_work = _owners_of_work(timeline, of_thread, of_stream)
     threads, slice_rows, call_rows, origin_rows, work_rows = (
@@ -39,12 +41,12 @@ def split_processes(timeline: Timeline) -> dict[ProcessKey, Timeline]:
             of_thread[slices.thread],
             of_thread[calls.thread],
             of_thread[timeline.node_origins.thread],
-            np.where(of_work == NONE, len(number), of_work),
+            np.where(of_work == NONE, unknown, of_work),
         )
     )
     parts: dict[ProcessKey, Timeline] = {}
     for process, key in enumerate(keys):
-        if key is None and not len(work_rows.of(process)):
+        if key is None and not any(len(rows.of(process)) for rows in (slice_rows, call_rows, work_rows)):
             continue
         part = parts[key] = replace(
             timeline,

@@ -190,6 +190,8 @@ class Identity:
     parent_pid: int | None = None
     run: str | None = None
     epoch_offset_ns: int = 0
+    #: True if the pid only groups the tracks of a device. None if the trace does not say.
+    is_device: bool | None = None
 
 
 @dataclass

@@ -37,6 +37,7 @@ _Track = TypeVar("_Track", Thread, Stream)
 
 NUMBERED_STEP = re.compile(r"ProfilerStep#([0-9]{1,18})")
 _INTEGER = re.compile(r"-?[0-9]{1,20}")
+_DEVICE_LABEL = re.compile(r"[A-Z]+ [0-9]+")  # Kineto's, such as GPU 0
 _TRACK = attrgetter("pid", "tid")
 # Tracks that a database does not number get ids above any that Linux gives a process or thread.
 _FIRST_DEVICE_PID, _FIRST_STREAM_TID = 10_000_000, 20_000_000
@@ -192,6 +193,11 @@ class Builder:
                 identity = self.identity(_plain_id(event.pid))
                 if identity.rank is None:
                     identity.rank = rank_in_title(str(ANY_ARGS.one(event.args).get("name")))
+            elif event.name == "process_labels":
+                identity, label = self.identity(_plain_id(event.pid)), ANY_ARGS.one(event.args).get("labels")
+                # In a container, a process can have the same number as a GPU.
+                if label == "CPU" or (identity.is_device is None and _DEVICE_LABEL.fullmatch(str(label))):
+                    identity.is_device = label != "CPU"
             elif event.name == "rangesvc":
                 self._add_header(self.identity(_plain_id(event.pid)), ANY_ARGS.one(event.args))
 

@@ -15,6 +15,7 @@ from rangesvc.trace.attribution import attribute
 from rangesvc.trace.readers import read
 from rangesvc.trace.summary import build_summary, counted_steps, job_ranks
 from tests.trace.summaries import merge
+from tests.trace.vendor_traces import write_tables
 
 STEP_US = 2000
 
@@ -210,6 +211,60 @@ def test_two_hosts_gpus_are_never_one(tmp_path):
         ("right", 41, 1),
     ]
     assert (summary.gpu.idle_ns, summary.budget.period_ns) == (0, [500, 500])
+
+
+def test_the_tracks_of_a_device_are_no_process(tmp_path):
+    labels = [
+        {"ph": "M", "name": "process_labels", "pid": pid, "args": {"labels": label}}
+        for pid, label in [(1, "CPU"), (1, "GPU 1"), (17, "MTIA 17")]
+    ]
+    on_device = [event("device_events", "copy", 10, 5, 17)]
+    summary = job(save(tmp_path / "trace.json", labels + training(1) + on_device))
+    assert ([source.pid for source in summary.sources], summary.assumptions) == ([1], [])
+
+
+def test_nsight_systems_gives_each_process_its_host_rank_and_work(tmp_path):
+    def global_id(pid, tid=0):
+        return 1 << 48 | pid << 24 | tid
+
+    path = write_tables(
+        tmp_path / "job.sqlite",
+        StringIds=("id value", [(1, "gemm")]),
+        TARGET_INFO_SYSTEM_ENV=("name value", [("Hostname", "node7"), ("CpuCores", "8")]),
+        MPI_RANKS=("globalTid rank", [(global_id(10, 10), 9), (global_id(11, 11), 8)]),
+        NVTX_EVENTS=(
+            "start end eventType text globalTid",
+            [
+                (100, 900, 59, name, global_id(pid, pid))
+                for pid, name in [(10, "step"), (11, "step"), (12, "load")]
+            ],
+        ),
+        CUPTI_ACTIVITY_KIND_KERNEL=(
+            "start end globalPid deviceId streamId correlationId demangledName",
+            [(200, 300, global_id(10), 0, 7, 1, 1), (200, 700, global_id(11), 0, 7, 1, 1)],
+        ),
+    )
+    summary = job(path)
+    assert [(each.host, each.pid, each.job_rank) for each in summary.sources] == [
+        ("node7", 10, 9),
+        ("node7", 11, 8),
+        ("node7", 12, None),
+    ]
+    assert [share.ns for share in summary.budget.shares if share.kind == "compute"] == [[100, 500]]
+
+
+def test_a_rocpd_database_gives_each_process_its_host(tmp_path):
+    path = write_tables(
+        tmp_path / "merged.db",
+        processes=("guid pid hostname", [("a", 5, "left"), ("b", 5, "right")]),
+        kernels=(
+            "guid pid start end stack_id name stream_id queue_id agent_abs_index",
+            [("a", 5, 100, 200, 1, "gemm", 1, 1, 2), ("b", 5, 9000, 9100, 1, "gemm", 1, 1, 2)],
+        ),
+    )
+    summary = job(path)
+    assert [(each.host, each.pid) for each in summary.sources] == [("left", 5), ("right", 5)]
+    assert (job_ranks(summary).numbers, summary.gpu.idle_ns) == ([0, 1], 0)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
