@@ -51,3 +51,13 @@ def test_kernels_that_would_look_alike_show_where_they_differ(tmp_path, capsys):
     main(["summary", str(write(tmp_path / "trace.json", span("r", 0, 50), *kernels)), "--kernels", "2"])
     output = capsys.readouterr().out
     assert "sum<4> [float]" in output and "sum<4> [double]" in output
+
+
+def test_a_narrow_terminal_keeps_the_part_that_differs(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    names = [f"{'gemm_' * 15}tile{size}{'_stage' * 15}" for size in (64, 128)]
+    kernels = launch(1, names[0], 10, 9), launch(2, names[1], 20, 9)
+    main(["summary", str(write(tmp_path / "trace.json", span("r", 0, 50), *kernels)), "--kernels", "2"])
+    output = capsys.readouterr().out
+    assert "tile64" in output and "tile128" in output
+    assert max(map(len, output.splitlines())) <= 80

@@ -6,6 +6,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
+from os.path import commonprefix
 from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
@@ -25,6 +26,8 @@ class Line(NamedTuple):
     cells: Sequence[str] = ()
     #: Follows the name, and is never cut.
     note: str = ""
+    #: Other names, from which this one must still differ when it is cut.
+    unlike: Sequence[str] = ()
 
 
 def screen_width() -> int:
@@ -54,12 +57,26 @@ def lay_out(lines: Sequence[Line]) -> Iterator[str]:
         blank = next((column for column, cell in enumerate(line.cells) if cell), len(widths))
         spare = sum(widths[:blank])
         indent = "  " * line.depth if line.depth <= deepest else f"{'  ' * (deepest - 1)}{line.depth + 1}> "
-        name = _shorten(printable(line.name), room + spare - len(indent) - len(line.note))
+        name = _shorten_name(line, room + spare - len(indent) - len(line.note))
         label = indent + name + line.note
         labels.append((label, cell_len(label) - spare, figures[spare:]))
     widest = max(width for _, width, _ in labels)
     for label, width, figures in labels:
         yield (label + " " * (widest - width) + figures).rstrip()
+
+
+def _shorten_name(line: Line, width: int) -> str:
+    name = printable(line.name)
+    if (short := _shorten(name, width)) == name:
+        return name
+    twins = [other for other in map(printable, line.unlike) if _shorten(other, width) == short]
+    if not set(twins) - {name}:
+        return short
+    # Keep the place where they differ, rather than the end that they share.
+    head = set_cell_size(name, width // 2).rstrip()
+    differs_at = len(commonprefix([name, *twins]))  # noqa: RUF071 (they are no paths)
+    middle = set_cell_size(name[max(differs_at - width // 8, 0) :], max(width - width // 2 - 4, 3))
+    return f"{head}..{middle.rstrip()}.."
 
 
 def _shorten(text: str, width: int) -> str:

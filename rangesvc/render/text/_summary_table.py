@@ -27,6 +27,9 @@ from rangesvc.trace.summary import (
 )
 from rangesvc.trace.views import shortened
 
+#: Each kernel of a list is held against this many of the first.
+_MOST_TOLD_APART = 30
+
 
 def print_tree(
     summary: Summary,
@@ -103,7 +106,9 @@ def _kernel_lines(metrics: Sequence[Metric], kernels: Sequence[Kernel], depth: i
     short = short_kernel_names(kernel.name for kernel in kernels)
     for kernel in kernels:
         cells = [time_cell(kernel.ns, brief=True) if metric.key == "gpu_ns" else "" for metric in metrics]
-        yield Line(depth, f"* {kernel.events:,}x {short[kernel.name]}", cells)
+        lead = f"* {kernel.events:,}x "
+        others = [lead + short[other.name] for other in kernels[:_MOST_TOLD_APART]]
+        yield Line(depth, lead + short[kernel.name], cells, unlike=others)
 
 
 def _print_overview(summary: Summary, overview: Overview) -> None:
@@ -120,7 +125,9 @@ def _print_overview(summary: Summary, overview: Overview) -> None:
         lines = [Line(0, "top kernels", ["count", *headings])]
         short = short_kernel_names(each.name for each in overview.kernels)
         for each in overview.kernels:
-            lines.append(Line(0, short[each.name], [f"{each.count:,}", *gpu_cells(each)]))
+            lines.append(
+                Line(0, short[each.name], [f"{each.count:,}", *gpu_cells(each)], unlike=[*short.values()])
+            )
         print("", *lay_out(lines), sep="\n")
     if overview.operators:
         lines = [Line(0, "top operators", ["count", "CPU", *headings])]

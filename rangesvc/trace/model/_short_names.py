@@ -13,6 +13,7 @@ from rangesvc.trace.model._kernel_names import function_pieces, readable_name
 
 _LONGEST = 80
 _MOST_NESTED = 30
+_WORD = re.compile(r"[^\W_]{1,20}")  # a mangled name is one long word
 _NAMESPACES = re.compile(r"\b(?:at|native|c10|std|detail|binary_internal)::")
 _NOISE = re.compile(r"\bvoid (?=\w)|\((?:unsigned )?(?:int|long|bool)\)(?=-?\d)")
 _LAMBDA = re.compile(r"[{\[]lambda\(([^(),]*)")
@@ -45,7 +46,7 @@ def short_kernel_names(names: Iterable[str]) -> dict[str, str]:
 
 
 def _differences(names: list[str]) -> Iterator[tuple[str, list[str]]]:
-    words = {name: re.findall(r"[^\W_]+", readable_name(name)) for name in names}
+    words = {name: _WORD.findall(readable_name(name)) for name in names}
     pending: list[tuple[list[str], list[str]]] = [(names, [])]
     while pending:
         group, found = pending.pop()

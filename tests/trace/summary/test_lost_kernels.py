@@ -64,3 +64,10 @@ def test_a_replay_that_lost_everything_counts_unless_the_trace_ended_first(tmp_p
 @pytest.mark.parametrize(("known_by", "smaller"), [("marker", HOLED), ("id", HOLED), ("place", range(4))])
 def test_a_smaller_graph_has_lost_nothing(tmp_path, known_by, smaller):
     assert missing(summary_of(tmp_path, [WHOLE, smaller, WHOLE], known_by, graphs="ghg")) == []
+
+
+def test_replays_in_a_range_that_ran_once_are_held_against_each_other(tmp_path):
+    summary_of(tmp_path, [WHOLE, HOLED, range(4)], "place")
+    trace = tmp_path / "trace.json"
+    events = [each for each in json.loads(trace.read_text())["traceEvents"] if "Step" not in each["name"]]
+    assert missing(summarise(write(trace, events, span("decode", 0, 6000)))) == [8]

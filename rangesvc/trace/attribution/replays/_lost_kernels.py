@@ -42,7 +42,11 @@ def find_lossy_replays(
     if not len(rows):
         return LossyReplays()
     replays = _Replays(timeline, matching, rows)
-    known_by, fullest = replays.fullest(call_context, call_path)
+    known_by, fullest = replays.fullest(call_path, replays.nth_in_range(call_context))
+    # A range that ran once may still replay graphs that are alike, such as one for each layer.
+    _, fullest_in_range = replays.fullest(call_path, np.zeros_like(fullest))
+    is_alone = (np.bincount(fullest)[fullest] == 1) & (replays.kernels > 0)
+    fullest = np.where(is_alone, fullest_in_range, fullest)
     is_listed = replays.kernel_nodes != NONE
     missing = np.where(is_listed, replays.kernel_nodes, replays.kernels[fullest]) - replays.kernels
     missing[replays.has_bodies | replays.has_bodies[fullest]] = 0  # a conditional graph's replays do differ
@@ -82,16 +86,21 @@ class _Replays:
         np.maximum.at(found, self._replay, values.astype(np.int64))
         return found
 
-    def fullest(self, call_context: Column, call_path: Column) -> tuple[Column, Column]:
+    def nth_in_range(self, call_context: Column) -> Column:
+        """How many replays came before each, in that run of the range round it."""
+        context = call_context[self._launch]
+        order = np.lexsort((self._timeline.calls.start[self._launch], context))
+        nth = np.zeros_like(order)
+        nth[order] = np.arange(len(order)) - np.searchsorted(context[order], context[order])
+        return nth
+
+    def fullest(self, call_path: Column, nth: Column) -> tuple[Column, Column]:
         """How each replay's graph is known, and the replay of that graph with most kernels.
 
-        With no marker and no id, the nth launch in a range is taken to be of the same graph every time.
+        With no marker and no id, replays that share their path and `nth` are taken to be of one graph.
         """
         timeline, launch = self._timeline, self._launch
         marker, path = marker_of_calls(timeline)[launch], call_path[launch]
-        order = np.lexsort((timeline.calls.start[launch], call_context[launch]))
-        context, nth = call_context[launch][order], np.zeros_like(launch)
-        nth[order] = np.arange(len(order)) - np.searchsorted(context, context)
         cases = [marker != NONE, self._graph_id != NONE]
         known_by = np.select(cases, [_BY_MARKER, _BY_ID], _BY_PLACE)
         keys = (
@@ -113,7 +122,8 @@ class _Replays:
         work = self._timeline.work.take(self._rows)
         busy = union_by_group(self._replay, work.start, work.end, len(self._launch))
         gaps = self.ns - busy
-        fits: NDArray[np.bool_] = 4 * (gaps[replays] - gaps[fuller]) > np.abs(busy[fuller] - busy[replays])
+        holes_ns, missing_ns = gaps[replays] - gaps[fuller], busy[fuller] - busy[replays]
+        fits: NDArray[np.bool_] = (missing_ns < 4 * holes_ns) & (holes_ns < 4 * missing_ns)
         names = {replay: work.name[own] for replay, own in rows_by_value(self._replay)}
         for at in np.flatnonzero(fits).tolist():
             fits[at] = np.isin(names[replays[at]], names[fuller[at]]).all()
