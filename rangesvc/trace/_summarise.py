@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from rangesvc.trace.job import Job, Listener, Paths, ReadOptions, arrange, whole_number
-from rangesvc.trace.summary import TOP_KERNELS, Range, Summary
+from rangesvc.trace.summary import TOP_KERNELS, Instance, Range, Summary
 from rangesvc.trace.views import Slowest
 
 if TYPE_CHECKING:
@@ -59,5 +59,14 @@ def summarise(
         summary.ranges = arrange(summary.ranges, ORDERS[sort or "start"], depth)
     if depth is not None:
         for instance in summary.slowest:
-            instance.ranges = [row for row in instance.ranges if len(row.path) - len(instance.path) < depth]
+            _prune(instance, depth)
     return summary
+
+
+def _prune(instance: Instance, depth: int) -> None:
+    """As in the whole tree, deeper ranges count in their ancestor's self time."""
+    longest = len(instance.path) + depth - 1
+    instance.ranges = [row for row in instance.ranges if len(row.path) <= longest]
+    for row in instance.ranges:
+        if len(row.path) == longest:
+            row.cpu_self_ns, row.gpu_self_ns = row.cpu_ns, row.gpu_ns

@@ -46,6 +46,8 @@ class Part(NamedTuple):
     #: The globs of `--rename` that fit one of its ranges.
     globs_used: frozenset[str] = frozenset()
     is_saved: bool = False
+    #: Whether `--by class` found no module in it.
+    lacks_modules: bool = False
     fingerprint: Fingerprint | None = None
 
 

@@ -21,7 +21,15 @@ from rangesvc.trace.model import ProcessKey, Timeline, TraceError, rank_in_name,
 from rangesvc.trace.readers import read
 from rangesvc.trace.readers.json import Progress
 from rangesvc.trace.summary import Failure, Summary, json_name
-from rangesvc.trace.views import Slowest, attribute_in, names_before_view, overview_of, slowest_in, view_saved
+from rangesvc.trace.views import (
+    Slowest,
+    attribute_in,
+    finds_modules,
+    names_before_view,
+    overview_of,
+    slowest_in,
+    view_saved,
+)
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,7 @@ class Reader:
         part.summary.overview = overview_of(attribution)
         if self.slowest:
             part.summary.slowest = slowest_in(attribution, view, self.slowest, part.summary)
+        part = part._replace(lacks_modules=view.by == "class" and not finds_modules(attribution))
         return self._after_renaming(part, names_before_view(attribution)) if view.renames else part
 
     def _after_renaming(self, part: Part, old_names: set[str]) -> Part:

@@ -20,12 +20,14 @@ class ViewTotal:
         self._instances: list[Instance] = []
         self._globs_used: set[str] = set()
         self._has_saved = False
+        self._all_lack_modules = True
 
     def add(self, part: Part) -> None:
         self._total.add(part)
         self._overviews.append(part.summary.overview)
         self._globs_used |= part.globs_used
         self._has_saved |= part.is_saved
+        self._all_lack_modules &= part.lacks_modules
         if self._reader.slowest:
             self._instances = slowest_of(self._instances + part.summary.slowest, self._reader.slowest)
 
@@ -46,6 +48,11 @@ class ViewTotal:
                 note(f"--step {step}: a saved summary keeps the steps that it was saved with")
             elif not summary.steps:
                 note(f"--step {step}: no range has such a name, so there are no steps")
+        if self._all_lack_modules:
+            note(
+                "--by class: no range is a module's. Record with `rangesvc run --modules`, "
+                "or give torch.profiler with_stack=True"
+            )
         if slowest and slowest.of is not None and not summary.slowest:
             note(f"--of {slowest.of}: no whole range has such a name")
 

@@ -10,7 +10,7 @@
 
 from rangesvc.trace.views._instances import Slowest, slowest_in, slowest_of
 from rangesvc.trace.views._overview import join_overviews, overview_of
-from rangesvc.trace.views._renaming import attribute_in, names_before_view
+from rangesvc.trace.views._renaming import attribute_in, finds_modules, names_before_view
 from rangesvc.trace.views._rows import flatten, view_saved
 from rangesvc.trace.views._shortening import shortened
 from rangesvc.trace.views._view import GROUPINGS, Grouping, Rules, View, parse_rules
@@ -22,6 +22,7 @@ __all__ = [
     "Slowest",
     "View",
     "attribute_in",
+    "finds_modules",
     "flatten",
     "join_overviews",
     "names_before_view",

@@ -13,7 +13,7 @@ import numpy as np
 from rangesvc.trace.attribution import Attribution, attribute
 from rangesvc.trace.attribution.replays import GraphLabels
 from rangesvc.trace.model import NONE, ROOT, PathTree, SliceKind, Timeline, gather
-from rangesvc.trace.views._view import View, classes_by_name, with_class
+from rangesvc.trace.views._view import View, classes_by_name, has_class, with_class
 
 # PyTorch's profiler numbers the modules of each class.
 _NUMBERED_MODULE = re.compile(r"(.+)_\d+")
@@ -41,6 +41,12 @@ def names_before_view(attribution: Attribution) -> set[str]:
     return names
 
 
+def finds_modules(attribution: Attribution) -> bool:
+    """For an attribution by class: whether any range or label was a module's."""
+    original = attribution.renamed_from[0] if attribution.renamed_from else attribution
+    return any(map(has_class, _names_with_labels_classes(original)))
+
+
 def _class_in(args: dict[str, Any]) -> str | None:
     module_class = args.get("module")
     return module_class if isinstance(module_class, str) and module_class else None
@@ -59,8 +65,10 @@ def _with_classes(timeline: Timeline) -> Timeline:
         names.append(with_class(names[name], module_class))
         return len(names) - 1
 
-    has_class = gather(np.array([each is not None for each in classes], dtype=np.int64), slices.args, 0) != 0
-    rows = np.flatnonzero(has_class | (slices.kind == SliceKind.MODULE))
+    names_class = (
+        gather(np.array([each is not None for each in classes], dtype=np.int64), slices.args, 0) != 0
+    )
+    rows = np.flatnonzero(names_class | (slices.kind == SliceKind.MODULE))
     slices.name = slices.name.copy()
     slices.name[rows] = [
         number(name, None if args == NONE else classes[args])

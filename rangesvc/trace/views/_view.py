@@ -41,6 +41,10 @@ def with_class(name: str, module_class: str) -> str:
     return name + _CLASS_MARK + module_class + (BACKWARD if name.endswith(BACKWARD) else "")
 
 
+def has_class(name: str) -> bool:
+    return _CLASS_MARK in name
+
+
 def classes_by_name(names: Iterable[str]) -> dict[str, str]:
     """Undoes `with_class`, for those of the names that carry a class."""
     parts = (name.partition(_CLASS_MARK) for name in sorted(names))

@@ -105,6 +105,11 @@ def test_modules_of_one_name_go_to_their_own_classes_and_the_costliest_is_first(
     assert rows == [(("Conv2d",), 30), (("Linear",), 15), (("Linear (backward)",), 7)]
 
 
+def test_a_trace_with_no_modules_says_how_to_get_classes(layers):
+    with pytest.warns(TraceWarning, match="no range is a module's"):
+        summarise(layers, by="class")
+
+
 def test_a_backward_range_follows_its_forward_range(tmp_path):
     trace = write(tmp_path / "trace.json", span("h.0.attn", 0, 10), span("h.0.attn (backward)", 20, 10))
     assert list(by_path(summarise(trace, rename="*.attn=attention"))) == ["attention", "attention (backward)"]

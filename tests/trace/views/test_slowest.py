@@ -58,5 +58,7 @@ def test_the_slowest_steps_come_from_all_files_by_gpu_or_cpu_time(tmp_path):
         (("step",), 0),
         (("step", "attend"), 90 * US),
     ]
+    (alone,) = summarise(tmp_path, slowest=1, depth=1, jobs=1).slowest[0].ranges
+    assert alone.gpu_self_ns == 90 * US
     assert (second.rank, second.cpu_ns) == (0, 50 * US)
     assert summarise(tmp_path, slowest=1, sort="cpu", jobs=1).slowest == [second]
