@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from rangesvc.causal.profiles import Curve, sort_curves
 from rangesvc.render.html._page import MOST_TABLE_ROWS, Section, asset, note, render_page, table
@@ -14,7 +13,7 @@ def render_causal(
 ) -> bytes:
     plotted = [curve for curve in sort_curves(curves, "name") if not curve.reason]
     data = {
-        "curves": [asdict(curve) for curve in plotted],
+        "curves": [curve.as_dict() for curve in plotted],
         "order": order,
         "light": light,
     }
