@@ -46,7 +46,7 @@ def _quote(path: tuple[str, ...]) -> str:
 def _failures(summary: Summary) -> Iterator[Finding]:
     if failed := len(summary.failed):
         yield Finding(
-            f"{failed:,} of {failed + len(summary.sources):,} files could not be read.",
+            f"{failed:,} of {failed + len({source.path for source in summary.sources}):,} files could not be read.",
             "Every figure here leaves them out. They are listed under Coverage.",
             alert=True,
         )
@@ -71,7 +71,8 @@ def _steps(summary: Summary) -> Iterator[Finding]:
     median = summary.steps[typical_step(summary.steps, counted)].ns
     slowest = max(steps, key=lambda step: step.ns)
     detail = f"That is the median of {plural(len(steps), 'step')}"
-    detail += f" in {len(summary.sources):,} files." if len(summary.sources) > 1 else "."
+    files = len({source.path for source in summary.sources})
+    detail += f" in {files:,} files." if files > 1 else "."
     if slowest.ns > _OUTLIER_RATIO * median:
         ranks = job_ranks(summary)
         where = f" on rank {ranks.of_source[slowest.source]}" if len(ranks.numbers) > 1 else ""

@@ -40,7 +40,7 @@ def _findings(summary: Summary) -> str:
         for lead, detail, alert in findings(summary)
     )
     counts = (
-        plural(len(summary.sources), "file"),
+        plural(len({source.path for source in summary.sources}), "file"),
         plural(len(summary.ranges), "range"),
         plural(summary.gpu.events, "GPU event"),
     )
