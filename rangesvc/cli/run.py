@@ -93,15 +93,16 @@ def _report(paths: list[str], settings: Settings, modules: bool) -> None:
         if found:
             others = len(files) - _MOST_FILES_NAMED
             names = ", ".join(files[:_MOST_FILES_NAMED]) + (f" and {others} more" if others > 0 else "")
-            tell(f"recorded {names}. Open in https://ui.perfetto.dev")
+            tell(f"recorded {names}. `rangesvc explain` says more, or open in https://ui.perfetto.dev")
         elif files == paths:
             tell(f"no range was recorded. {_advice(settings, modules, recorder_ran=bool(paths))}.")
 
 
 def _print_tree(files: list[str]) -> bool:
-    """Print one tree for all the recordings. Return False if they hold no range."""
+    """Print one tree for all the recordings, and where the time goes. Return False if they hold no range."""
     # Imported only now: NumPy starts threads, which would take the signals meant for the program.
-    from rangesvc.render.text import print_tree
+    from rangesvc.render.text import print_headline, print_tree
+    from rangesvc.trace.explain import explain_summary
     from rangesvc.trace.job import Reader, Total
 
     total = Total()
@@ -113,6 +114,8 @@ def _print_tree(files: list[str]) -> bool:
             tell(f"left out of the tree: {result.error}")
     summary = total.finish(kernels=0)
     print_tree(summary, most_rows=_MOST_ROWS)
+    if summary.ranges:
+        print_headline(explain_summary(summary))
     return bool(summary.ranges)
 
 

@@ -15,7 +15,7 @@ from rangesvc.trace._explain import explain
 from rangesvc.trace._load import Trace, load
 from rangesvc.trace._summarise import ORDERS as ORDERS
 from rangesvc.trace._summarise import summarise
-from rangesvc.trace.explain import Entry, Explanation, Finding, Gap
+from rangesvc.trace.explain import Entry, Explanation, Finding, Gap, Named
 from rangesvc.trace.job import Listener, ReadOptions, TraceWarning
 from rangesvc.trace.model import TraceError
 from rangesvc.trace.summary import TOP_KERNELS as TOP_KERNELS
@@ -81,6 +81,7 @@ __all__ = [
     "Kernel",
     "KernelChange",
     "Listener",
+    "Named",
     "Overview",
     "Range",
     "RankSeries",

@@ -1,7 +1,7 @@
 """Results as text: for a terminal, a spreadsheet or a pull request.
 
 - A summary: `print_tree`, `print_steps`, `print_slowest` and `print_csv`.
-- An explanation: `print_explanation`.
+- An explanation: `print_explanation`, or `print_headline` alone.
 - A diff: the lines of its `table` or `markdown`, its `diff_headline` and its `regressions`.
 - Advice: its `headline`, `stretch_rows` and `blocker_rows`, which the report shows too.
 - Causal curves: `print_curves`.
@@ -10,7 +10,7 @@
 from typing import TYPE_CHECKING
 
 from rangesvc._util import lazy_names
-from rangesvc.render.text._explanation import print_explanation
+from rangesvc.render.text._explanation import print_explanation, print_headline
 from rangesvc.render.text._slowest import print_slowest
 from rangesvc.render.text._summary_csv import print_csv
 from rangesvc.render.text._summary_table import print_steps, print_tree
@@ -48,6 +48,7 @@ __all__ = [
     "print_csv",
     "print_curves",
     "print_explanation",
+    "print_headline",
     "print_slowest",
     "print_steps",
     "print_tree",

@@ -8,15 +8,21 @@ from collections.abc import Iterator
 from rangesvc.render import plural
 from rangesvc.render.text._cells import percent_cell, time_cell
 from rangesvc.render.text._columns import Line, lay_out, paragraph
-from rangesvc.trace.explain import MEANINGS, Explanation, Place, fold
+from rangesvc.trace.explain import CAVEATS, MEANINGS, Explanation, Place, fold
 
 
 def print_explanation(explanation: Explanation) -> None:
     print(paragraph(explanation.headline))
     if explanation.budget:
         print("", *lay_out(list(_budget_lines(explanation))), sep="\n")
-    for number, finding in enumerate(explanation.findings, 1):
+    for number, finding in enumerate((each for each in explanation.findings if each.kind not in CAVEATS), 1):
         print("", paragraph(f"{number}. {finding.text}", indent=3), sep="\n")
+    if notes := [paragraph(f"Note: {each.text}") for each in explanation.findings if each.kind in CAVEATS]:
+        print("", *notes, sep="\n")
+
+
+def print_headline(explanation: Explanation) -> None:
+    print("", paragraph(explanation.headline), sep="\n")
 
 
 def _budget_lines(explanation: Explanation) -> Iterator[Line]:

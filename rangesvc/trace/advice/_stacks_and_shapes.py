@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from rangesvc.trace.model import Thread, Timeline
 from rangesvc.trace.readers import read_frames
 
-_FRAME = re.compile(r"[^<].*\(\d+\): .*")
-_FRAMEWORK = re.compile(r"(^|[/\\])((torch|triton|rangesvc)[/\\]|(contextlib|threading|runpy)\.py\()")
 _INSTALLED = re.compile(r"(site|dist)-packages[/\\]|[/\\]lib[/\\]python3")
 
 
@@ -38,6 +36,6 @@ def read_details(timeline: Timeline, operators: set[tuple[int, str]], start: int
     for frame in read_frames(timeline, operators, start, end):
         if frame.inputs is not None:
             details.shapes[frame.start, frame.name] = hash(frame.inputs)
-        if own := [each for each in frame.stack if _FRAME.fullmatch(each) and not _FRAMEWORK.search(each)]:
+        if own := frame.outside_framework():
             details.stacks.setdefault(frame.tid, []).append((frame.start, frame.end, own))
     return details

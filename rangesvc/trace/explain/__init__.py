@@ -6,9 +6,29 @@
 `rangesvc.trace.explain` is the function, so reach this folder with `from rangesvc.trace.explain import ...`.
 """
 
-from rangesvc.trace.explain._explanation import explain_summary
-from rangesvc.trace.explain._places import Place, fold
-from rangesvc.trace.explain._schema import Entry, Explanation, Finding, Gap
-from rangesvc.trace.explain._words import MEANINGS
+from typing import TYPE_CHECKING
 
-__all__ = ["MEANINGS", "Entry", "Explanation", "Finding", "Gap", "Place", "explain_summary", "fold"]
+from rangesvc._util import lazy_names
+from rangesvc.trace.explain._schema import CAVEATS, Entry, Explanation, Finding, Gap, Named
+
+if TYPE_CHECKING:
+    from rangesvc.trace.explain._explanation import explain_summary
+    from rangesvc.trace.explain._places import Place, fold
+    from rangesvc.trace.explain._words import MEANINGS
+else:  # a summary starts without these
+    __getattr__ = lazy_names(
+        __name__, _explanation="explain_summary", _places="Place fold", _words="MEANINGS"
+    )
+
+__all__ = [
+    "CAVEATS",
+    "MEANINGS",
+    "Entry",
+    "Explanation",
+    "Finding",
+    "Gap",
+    "Named",
+    "Place",
+    "explain_summary",
+    "fold",
+]

@@ -11,6 +11,9 @@ from rangesvc.trace.summary.budget import KindName
 
 Path = tuple[str, ...]
 
+#: The kinds of finding that qualify the others, and come after them.
+CAVEATS = ("unfinished", "cannot_tell", "assumption")
+
 
 class Entry(Struct):
     """The time of one owner over all periods. It leaves out the paths below its own."""
@@ -21,7 +24,7 @@ class Entry(Struct):
 
 
 class Finding(Struct):
-    #: A kind of the budget, or else `straggler`, `hang`, `slow_steps`, `cannot_tell` or `assumption`.
+    #: A kind of the budget, or else `straggler`, `hang`, `slow_steps`, or one of `CAVEATS`.
     kind: str
     path: Path
     #: What was found, and what to try next.
@@ -30,21 +33,25 @@ class Finding(Struct):
     ns: int = 0
 
 
+class Named(Struct):
+    name: str
+    ns: int
+
+
 class Gap(Struct):
-    """One unbroken stretch in which the GPU was starved. Each name accounts for at least half of it."""
+    """The longest unbroken stretch of a `starved` or `host` finding, and what fills at least half of it."""
 
     ns: int
     path: Path
     #: The step's number, or None in a trace with no steps.
     step: int | None = None
-    operator: str | None = None
-    #: A call to the GPU's runtime.
-    call: str | None = None
-    #: A Python frame, and how long it lasted, inside the gap or not.
-    frame: str | None = None
-    frame_ns: int | None = None
-    #: The blocking call in which the host let the GPU run out of work.
-    after: str | None = None
+    #: The outermost operator, and the call to the GPU's runtime, with their time in the gap.
+    operator: Named | None = None
+    call: Named | None = None
+    #: Python's frames, the outer first, with their whole durations.
+    frames: list[Named] = field(default_factory=list)
+    #: The blocking call in which the host waited until the GPU had run out of work, with its duration.
+    after: Named | None = None
 
 
 class Explanation(Document, kw_only=True):

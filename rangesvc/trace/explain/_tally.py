@@ -7,10 +7,12 @@ from collections.abc import Iterable
 
 from rangesvc._util import format_duration
 from rangesvc.trace.explain._places import Place, fold
-from rangesvc.trace.explain._schema import Entry, Path
+from rangesvc.trace.explain._schema import Entry
 from rangesvc.trace.explain._words import percent, quote
-from rangesvc.trace.summary import Budget, Summary
+from rangesvc.trace.summary import Budget, Range, Summary
 
+#: The share of the period below which a finding would be noise.
+NOTABLE = 0.05
 _NEARLY_ALL = 0.9
 
 
@@ -19,6 +21,8 @@ class Tally:
         self.summary, self.budget, self.periods = summary, budget, set(periods)
         self.period_ns = sum(budget.period_ns[period] for period in self.periods)
         self.between_ns = sum(budget.between_ns[period] for period in self.periods)
+        starved_between = enumerate(budget.starved_between_ns)
+        self._starved_between_ns = sum(ns for period, ns in starved_between if period in self.periods)
         self.steps = sum(budget.step[period] is not None for period in self.periods)
         self.kinds: Counter[str] = Counter()
         self.entries = []
@@ -49,7 +53,8 @@ class Tally:
 
     def is_between_steps(self, place: Place) -> bool:
         """Whether it lies in no range but those round the loop."""
-        if place.own_ns < _NEARLY_ALL * place.ns or self.between_ns < _NEARLY_ALL * place.ns:
+        between_ns = self._starved_between_ns if place.kind == "starved" else self.between_ns
+        if min(place.own_ns, between_ns) < _NEARLY_ALL * place.ns:
             return False
         row = self.rows.get(place.path)
         return not place.path or (row is not None and bool(row.by_step.index) and not any(row.by_step.count))
@@ -61,7 +66,20 @@ class Tally:
             return f"in the rest of {quote(place.path)}"
         if place.children and not place.path:
             return "in other ranges" if place.is_rest else "across the ranges"
-        return self.where_is(place.path)
+        if place.path:
+            return f"in {quote(place.path)}"
+        if place.kind not in ("starved", "host"):
+            return "with no known range"  # work that was launched before the trace began may have had one
+        return "outside the main thread's own ranges" if self.concurrent_range() else "outside every range"
 
-    def where_is(self, path: Path) -> str:
-        return f"in {quote(path)}" if path else "outside every range"
+    def concurrent_range(self) -> Range | None:
+        """With no GPU work, the longest range that owns no time: it ran on another thread, or in a task."""
+        if self.summary.gpu.events:
+            return None
+        owning = {share.path[:depth] for share in self.budget.shares for depth in range(len(share.path) + 1)}
+        others = {
+            sum(row.by_step.cpu_ns) if self.has_steps else row.cpu_ns: row
+            for row in reversed(self.summary.ranges)
+            if row.path not in owning and not self.summary.by
+        }
+        return others[max(others)] if max(others, default=0) >= NOTABLE * self.period_ns else None

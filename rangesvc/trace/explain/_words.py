@@ -14,8 +14,19 @@ MEANINGS: dict[KindName, str] = {
     "copy": "the GPU only copies or sets memory",
     "starved": "the GPU waits for the host",
     "queued": "launched work has not begun",
-    "unknown": "the GPU is idle, cause not traced",
-    "host": "time on the CPU",
+    "unknown": "the trace cannot tell",
+    "host": "elapsed time",
+}
+
+#: Each goes on from "the GPU".
+ACTIVITIES = {
+    "compute": "computes",
+    "communication": "only communicates",
+    "copy": "only copies",
+    "starved": "waits for the host",
+    "queued": "is idle with work queued",
+    "unknown": "has no traced work",
+    "host": "is not traced",
 }
 
 _LONGEST_NAME = 100

@@ -120,6 +120,10 @@ class Reader:
         """The whole file, with all its processes."""
         return self._attribute(self._read(path, progress))
 
+    def attribute_process(self, path: str, index: int, progress: Progress | None = None) -> Attribution:
+        """The process that gave the file's part of that index."""
+        return self._attribute([*self._processes(self._read(path, progress)).values()][index])
+
     def _read(self, path: str, progress: Progress | None) -> Timeline:
         timeline = read(os.path.join(self.folder, path), progress=progress)
         if self.folder:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
@@ -23,6 +24,9 @@ def _recognises(file: TraceFile) -> bool:
 
 FORMAT = Format(_recognises, chrome.read)
 
+_FRAME = re.compile(r"[^<].*\(\d+\): .*")
+_FRAMEWORK = re.compile(r"(^|[/\\])((torch|triton|rangesvc)[/\\]|(contextlib|threading|runpy)\.py\()")
+
 
 class Frame(NamedTuple):
     """A call of a Python function or of an operator."""
@@ -35,6 +39,10 @@ class Frame(NamedTuple):
     stack: list[str]
     #: An operator's input shapes, as text.
     inputs: str | None
+
+    def outside_framework(self) -> list[str]:
+        """The stack, less built-in functions and the frames of PyTorch and its like."""
+        return [each for each in self.stack if _FRAME.fullmatch(each) and not _FRAMEWORK.search(each)]
 
 
 class _OperatorArgs(msgspec.Struct, gc=False):

@@ -28,7 +28,7 @@ from rangesvc.trace.summary._schema import (
     Summary,
 )
 from rangesvc.trace.summary._steps import step_indices, time_steps
-from rangesvc.trace.summary.budget import add_up, find_owners, find_pace, find_periods
+from rangesvc.trace.summary.budget import add_up, budget_assumptions, find_owners, find_pace, find_periods
 from rangesvc.trace.summary.metrics import Facts, FlatRollup, Rollup, measure
 
 _NEVER = np.iinfo(np.int64).max
@@ -83,6 +83,7 @@ def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS, f
         range_options=attribution.range_options,
         communication=list(timeline.communication),
         budget=budget,
+        assumptions=budget_assumptions(attribution),
     )
 
 

@@ -4,6 +4,7 @@
 `add_up` makes the `Budget` that a summary holds, from which every verdict is derived.
 """
 
+from rangesvc.trace.summary.budget._assumptions import budget_assumptions
 from rangesvc.trace.summary.budget._owners import Kind, Owners, add_up, find_owners
 from rangesvc.trace.summary.budget._pace import find_pace
 from rangesvc.trace.summary.budget._periods import Periods, find_periods
@@ -17,6 +18,7 @@ __all__ = [
     "Periods",
     "Share",
     "add_up",
+    "budget_assumptions",
     "find_owners",
     "find_pace",
     "find_periods",

@@ -1,0 +1,174 @@
+"""Looks into one trace for what the host was doing: operators, calls to the GPU's runtime, Python frames."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rangesvc.trace.attribution import Attribution
+from rangesvc.trace.explain._places import Place
+from rangesvc.trace.explain._schema import Gap, Named
+from rangesvc.trace.model import (
+    NONE,
+    CallKind,
+    Calls,
+    Column,
+    SliceKind,
+    Slices,
+    covered_until,
+    merge_intervals,
+    rows_by_value,
+    sum_by_group,
+)
+from rangesvc.trace.readers import read_frames
+from rangesvc.trace.summary import WrongRecords, step_indices, time_steps
+from rangesvc.trace.summary.budget import Kind, Owners, find_owners, find_periods
+
+# A host that only launches leaves shorter gaps than this, even under a profiler.
+_LONG_GAP_NS = 500_000
+_LEAST_OF_PERIOD = 0.02
+# How soon after the GPU's last work a call that waited for it returns.
+_WAKE_UP_NS = 200_000
+_BLOCKING = (CallKind.SYNCHRONISE, CallKind.BLOCKING_COPY, CallKind.BLOCKING_COPY_TO_HOST)
+
+
+class Look(NamedTuple):
+    """One place, in one trace."""
+
+    ns: int
+    #: The part in gaps that are too long for launches to explain.
+    long_ns: int
+    #: Those that fill most of it, with their time in it.
+    operator: Named | None
+    call: Named | None
+    #: The part in calls that allocate or free memory.
+    allocating_ns: int
+    #: None if even the largest is too short to matter.
+    gap: Gap | None
+
+
+def look_into(attribution: Attribution, places: Sequence[Place], flat: bool) -> list[Look | None]:
+    """A look at each place of the kind `starved` or `host`, or None where this trace has no time in it.
+
+    With `flat`, a place's path is the innermost name alone.
+    """
+    host = _Host(attribution, flat)
+    looks = [host.look(place) for place in places]
+    host.add_frames()
+    return looks
+
+
+class _Host:
+    def __init__(self, attribution: Attribution, flat: bool) -> None:
+        self._timeline = timeline = attribution.timeline
+        trusted = WrongRecords(timeline).trusted
+        self._periods = find_periods(attribution, trusted)
+        # Which work is communication has no bearing on when the GPU is idle.
+        owners = find_owners(attribution, self._periods, trusted, np.zeros_like(trusted))
+        self._owners = owners = owners.take(np.isin(owners.kind, (Kind.STARVED, Kind.HOST)))
+        names = {path: attribution.paths.names(path) for path in np.unique(owners.path).tolist()}
+        self._paths = {path: each[-1:] if flat else each for path, each in names.items()}
+        self._idle_from, self._idle_until = _joined(owners)
+        self._steps = time_steps(attribution, step_indices(attribution, attribution.work_step), trusted)
+        self._operators = _outermost_operators(timeline.slices)
+        #: Each gap that was found, with its thread, start and end.
+        self._found: list[tuple[Gap, int, int, int]] = []
+
+    def look(self, place: Place) -> Look | None:
+        owners, held = self._owners, [path for path, names in self._paths.items() if place.holds(names)]
+        owners = owners.take(np.isin(owners.path, held) & (owners.kind == Kind[place.kind.upper()]))
+        if not len(owners):
+            return None
+        start, end = _joined(owners)
+        ns, at = end - start, int(np.argmax(end - start))
+        largest = owners.take((owners.start >= start[at]) & (owners.end <= end[at]))
+        period_ns = (self._periods.end - self._periods.start)[largest.period[0]]
+        matters = ns[at] >= max(_LONG_GAP_NS, _LEAST_OF_PERIOD * period_ns)
+        calls = self._timeline.calls
+        allocations = calls.take(calls.are(CallKind.ALLOCATE, CallKind.FREE))
+        return Look(
+            ns=int(ns.sum()),
+            long_ns=int(ns[ns >= _LONG_GAP_NS].sum()),
+            operator=self._most_of(owners, self._operators),
+            call=self._most_of(owners, calls),
+            allocating_ns=int(self._time_by_name(owners, allocations).sum()),
+            gap=self._gap(place, largest) if matters else None,
+        )
+
+    def _gap(self, place: Place, owners: Owners) -> Gap:
+        start, end = int(owners.start.min()), int(owners.end.max())
+        step = int(self._periods.step[owners.period[0]])
+        gap = Gap(end - start, place.path, None if step == NONE else self._steps[step].number)
+        operator, call = self._most_of(owners, self._operators), self._most_of(owners, self._timeline.calls)
+        gap.operator = operator if operator and 2 * operator.ns >= gap.ns else None
+        gap.call = call if call and 2 * call.ns >= gap.ns else None
+        if place.kind == "starved":
+            gap.after = self._drained_by(start)
+        self._found.append((gap, int(owners.thread[np.argmax(owners.end - owners.start)]), start, end))
+        return gap
+
+    def _most_of(self, owners: Owners, events: Slices | Calls) -> Named | None:
+        totals = self._time_by_name(owners, events)
+        return Named(self._timeline.names[totals.argmax()], int(totals.max())) if totals.any() else None
+
+    def _time_by_name(self, owners: Owners, events: Slices | Calls) -> Column:
+        """How much of the stretches each name's events fill, on the thread that each stretch waits for."""
+        totals = np.zeros(len(self._timeline.names), dtype=np.int64)
+        for thread, own in rows_by_value(owners.thread):
+            rows = np.flatnonzero(events.thread == thread)
+            before, after = (
+                covered_until(owners.start[own], owners.end[own], times[rows])
+                for times in (events.start, events.end)
+            )
+            totals += sum_by_group(events.name[rows], after - before, len(totals))
+        return totals
+
+    def _drained_by(self, time: int) -> Named | None:
+        """The call, or the operator round it, in which the host waited until the GPU fell idle."""
+        at = np.searchsorted(self._idle_from, time, side="right") - 1
+        idle_from, idle_until = int(self._idle_from[at]), int(self._idle_until[at])
+        calls, operators = self._timeline.calls, self._operators
+        woken = (calls.end >= idle_from) & (calls.end <= min(idle_from + _WAKE_UP_NS, idle_until))
+        for call in np.flatnonzero(calls.are(*_BLOCKING) & woken).tolist():
+            name, began = self._timeline.names[calls.name[call]], calls.start[call]
+            around = (operators.thread == calls.thread[call]) & (operators.start <= began)
+            for row in np.flatnonzero(around & (operators.end >= calls.end[call])).tolist():
+                name, began = f"{name} in {self._timeline.names[operators.name[row]]}", operators.start[row]
+            if idle_from - began >= _LONG_GAP_NS:  # or else the GPU had next to nothing queued
+                return Named(name, int(calls.end[call] - began))
+        return None
+
+    def add_frames(self) -> None:
+        """Give each gap the innermost frames that hold nearly all of it, and half of it."""
+        found = [each for each in self._found if each[1] != NONE]
+        if not found:
+            return
+        # For each gap, the frames that hold half of it, with how much they hold.
+        holding: list[list[tuple[Named, int]]] = [[] for _ in found]
+        tids = [str(self._timeline.threads[thread].tid) for _, thread, _, _ in found]
+        first, last = min(start for _, _, start, _ in found), max(end for _, _, _, end in found)
+        for frame in read_frames(self._timeline, (), first, last):
+            for (gap, _, start, end), tid, frames in zip(found, tids, holding, strict=True):
+                inside = min(end, frame.end) - max(start, frame.start)
+                if 2 * inside >= gap.ns and frame.tid == tid and (own := frame.outside_framework()):
+                    frames.append((Named(own[0], frame.end - frame.start), inside))
+        for (gap, *_), frames in zip(found, holding, strict=True):
+            frames.sort(key=lambda each: -each[0].ns)  # a file lists callers first, which settles ties
+            nearly_all = [frame for frame, inside in frames if 10 * inside >= 9 * gap.ns]
+            gap.frames = nearly_all[-1:] + [frame for frame, _ in frames[-1:] if frame not in nearly_all]
+
+
+def _joined(owners: Owners) -> tuple[Column, Column]:
+    _, start, end = merge_intervals(np.zeros_like(owners.start), owners.start, owners.end)
+    return start, end
+
+
+def _outermost_operators(slices: Slices) -> Slices:
+    operators = slices.take(slices.kind == SliceKind.OPERATOR)
+    is_outermost = np.ones(len(operators), dtype=bool)
+    for _, rows in rows_by_value(operators.thread):
+        rows = rows[np.lexsort((-operators.end[rows], operators.start[rows]))]
+        is_outermost[rows[1:]] = operators.end[rows[1:]] > np.maximum.accumulate(operators.end[rows])[:-1]
+    return operators.take(is_outermost)

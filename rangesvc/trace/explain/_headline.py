@@ -1,0 +1,59 @@
+"""The first line: how long a step takes, where that time goes, and who holds it up."""
+
+from __future__ import annotations
+
+from rangesvc.trace.explain._slow_steps import SlowSteps
+from rangesvc.trace.explain._tally import NOTABLE, Tally
+from rangesvc.trace.explain._words import ACTIVITIES, listed, percent, quote, sentences
+from rangesvc.trace.summary import Summary
+
+_MOST_NAMED = 3
+
+
+def headline(tally: Tally, slow_steps: SlowSteps | None) -> str:
+    many = len(tally.periods) > 1
+    if tally.has_steps:
+        subject = "A step takes" if many else "The step takes"
+    else:
+        subject = "A trace lasts" if many else "The trace lasts"
+    length = f"{subject} {tally.mean(tally.period_ns)}{' on average' if many else ''}"
+    on_host_alone = tally.kinds["host"] == tally.period_ns
+    return sentences(
+        on_ranks(tally.summary),
+        f"{length}: {_host_shares(tally) if on_host_alone else _gpu_shares(tally)}.",
+        slow_steps.without_them() if slow_steps else "",
+    )
+
+
+def on_ranks(summary: Summary) -> str:
+    """It comes first, because the shares that follow hold the other ranks' waits."""
+    if not summary.stragglers:
+        return ""
+    first = summary.stragglers[0]
+    ranks = [str(each.rank) for each in summary.stragglers if each.hung == first.hung]
+    if len(ranks) > _MOST_NAMED:
+        who = f"{len(ranks):,} ranks"
+    elif len(ranks) > 1:
+        who = f"ranks {listed(ranks)}"
+    else:
+        who = f"rank {first.rank}" + (f", which is in {quote(first.path)}" if first.path else "")
+    return (
+        f"The job stopped while the others waited for {who}." if first.hung else f"The others wait for {who}."
+    )
+
+
+def _host_shares(tally: Tally) -> str:
+    places = [place for place in tally.places if place.ns >= NOTABLE * tally.period_ns][:_MOST_NAMED]
+    return listed([f"{percent(place.ns, tally.period_ns)} {tally.where(place)}" for place in places])
+
+
+def _gpu_shares(tally: Tally) -> str:
+    shares = []
+    for kind, ns in tally.kinds.most_common():
+        if ns >= NOTABLE * tally.period_ns:
+            share = f"{ACTIVITIES[kind]} for {percent(ns, tally.period_ns)}{'' if shares else ' of it'}"
+            for place in tally.places:
+                if place.kind == kind == "starved" and 2 * place.ns > ns:
+                    share += f" (mostly {tally.where(place)})"
+            shares.append(share)
+    return f"the GPU {listed(shares)}"
