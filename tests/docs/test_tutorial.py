@@ -13,12 +13,14 @@ from tests.docs.pages import FENCED, ROOT
 MEASURED = re.compile(r"[+-]?[\d.]+ ?(ns|us|ms|s)\b|[<+-]?[\d.]+%")
 # A range that the tutorial leaves alone can still drift by more than its noise.
 DRIFT = re.compile(r"\b(same|slower|faster)$")
+# The clock decides which of the smaller ranges a headline names, and where it wraps.
+HEADLINE = re.compile(r'^(A step takes [^"]*"[^"]*").*(\n  .*)*', re.MULTILINE)
 
 
 def shape(output):
     """The lines with their indentation, names and counts, but not what the clock decides."""
     lines = []
-    for line in output.splitlines():
+    for line in HEADLINE.sub(r"\1", output).splitlines():
         indentation = line[: len(line) - len(line.lstrip())]
         lines.append(indentation + " ".join(DRIFT.sub("#", MEASURED.sub("#", line)).split()))
     # diff lists the cause first. The clock orders the ranges that merely contain it.

@@ -93,7 +93,7 @@ def _advice(tally: Tally, place: Place, look: Look | None) -> str:
     if not place.path and not place.children and not (gap and gap.frames) and not tally.concurrent_range():
         return "Put ranges round that code to see what it is."
     if not starved:
-        return ""
+        return "Add ranges inside it to narrow that down."
     if gap and gap.after:
         remedy = "Make that code faster, or drop or delay the wait, so that the GPU has work meanwhile."
     else:

@@ -80,10 +80,21 @@ def test_time_between_steps_shows_in_explain_and_in_summary(trace, capsys):
     assert rows["step"][-1] == "47%"
 
 
-def test_an_unfinished_step_is_in_no_share(trace, capsys):
+@pytest.mark.filterwarnings("ignore::rangesvc.trace.TraceWarning")
+def test_an_unfinished_step_is_in_no_share(tmp_path, capsys):
     hung = [{**span(name, 40_000, 0)[0], "ph": "B"} for name in ("step", "stuck")]
     whole = steps(lambda at: [span("step", at, 10_000), span("work", at + 1, 5000)])
-    path = trace(*whole, hung, span("tick", 900_000, 1))
+    events = [
+        event | {"cat": "range"} for group in (*whole, hung, span("tick", 900_000, 1)) for event in group
+    ]
+    path = tmp_path / "recording.json"
+    header = {
+        "ph": "M",
+        "name": "rangesvc",
+        "pid": 100,
+        "args": {"format": "rangesvc.recording", "version": 1},
+    }
+    path.write_text(json.dumps([header, *events]))
     explanation = explain(path)
     assert (explanation.steps, explanation.period_ns) == (4, 40_000 * US)
     assert '"step/stuck" was still open' in notes(explanation)
