@@ -45,8 +45,9 @@ def _quote(path: tuple[str, ...]) -> str:
 
 def _failures(summary: Summary) -> Iterator[Finding]:
     if failed := len(summary.failed):
+        read = len({source.path for source in summary.sources})
         yield Finding(
-            f"{failed:,} of {failed + len({source.path for source in summary.sources}):,} files could not be read.",
+            f"{failed:,} of {failed + read:,} files could not be read.",
             "Every figure here leaves them out. They are listed under Coverage.",
             alert=True,
         )
