@@ -12,7 +12,7 @@ from rangesvc.cli._messages import UsageError
 from rangesvc.cli._output import atomic_writer, check_output
 from rangesvc.cli._traces import Console, add_blacklist_option, add_job_options, read_options
 from rangesvc.render import printable
-from rangesvc.trace import Summary, advise_on_job, summarise
+from rangesvc.trace import Summary, advise_on_job, summarise_and_explain
 
 _MOST_KERNELS = 15
 
@@ -35,15 +35,15 @@ def execute(options: argparse.Namespace) -> int:
     _protect([*options.traces, options.graphs or ""], output)
     try:
         with atomic_writer(output) as write:  # first, so that a bad folder is refused before the long read
-            summary = summarise(
-                options.traces, kernels=_MOST_KERNELS, listener=console, **read_options(options)
+            summary, explanation = summarise_and_explain(
+                options.traces, read_options(options), _MOST_KERNELS, console
             )
             _protect(_files_read(summary, options.graphs or ""), output)
             advice, origin = advise_on_job(
                 summary, options.traces, options.blacklist, options.modules, console, options.step
             )
             title = options.title or _title(options.traces)
-            write(render_report(summary, title, [advice_section(advice, origin)]))
+            write(render_report(summary, explanation, title, [advice_section(advice, origin)]))
     except OSError as error:
         raise UsageError(f"{output}: cannot be written: {error.strerror or error}") from error
     print(printable(str(output)))

@@ -12,6 +12,7 @@ from rangesvc._util import lazy_names
 
 # Not lazy: the folder explain/ takes this name when it is first imported, so that must come first.
 from rangesvc.trace._explain import explain
+from rangesvc.trace._explain import summarise_and_explain as summarise_and_explain
 from rangesvc.trace._load import Trace, load
 from rangesvc.trace._summarise import ORDERS as ORDERS
 from rangesvc.trace._summarise import summarise

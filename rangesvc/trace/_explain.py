@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.explain import Explanation
 from rangesvc.trace.job import Job, Listener, Paths, ReadOptions, own_format
-from rangesvc.trace.summary import TOP_KERNELS, Source, json_name
+from rangesvc.trace.summary import TOP_KERNELS, Source, Summary, json_name
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -20,14 +20,20 @@ def explain(paths: Paths, *, listener: Listener | None = None, **reading: Unpack
 
     The keywords are that command's options, which `ReadOptions` lists.
     """
+    return summarise_and_explain(paths, reading, TOP_KERNELS, listener or Listener())[1]
+
+
+def summarise_and_explain(
+    paths: Paths, reading: ReadOptions, kernels: int, listener: Listener
+) -> tuple[Summary, Explanation]:
+    """For the report, which shows both from one reading."""
     from rangesvc.trace.explain import explain_summary  # not at the top: a summary starts without it
 
-    listener = listener or Listener()
     job = Job(paths, reading, listener)
-    summary = job.summary(TOP_KERNELS)
+    summary = job.summary(kernels)
     if (step := reading.get("step")) is not None and not summary.steps:
         summary.assumptions.append(f"--step {step} gave no steps.")
-    return explain_summary(summary, partial(_reread, job, listener, summary.sources))
+    return summary, explain_summary(summary, partial(_reread, job, listener, summary.sources))
 
 
 def _reread(job: Job, listener: Listener, sources: list[Source], index: int) -> Attribution | None:

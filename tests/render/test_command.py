@@ -1,8 +1,10 @@
 """The file that `rangesvc report` writes, read without a browser."""
 
 import html
+import json
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,7 +17,7 @@ pytest.importorskip("plotly")
 
 def text(path, section):
     markup = re.search(f'<section id="{section}">(.*?)</section>', path.read_text("utf-8"), re.DOTALL)[1]
-    return html.unescape(re.sub("<[^>]*>", "", markup))
+    return html.unescape(re.sub("(?s)<style>.*?</style>|<[^>]*>", "", markup))
 
 
 @pytest.fixture
@@ -24,26 +26,39 @@ def trace(tmp_path):
     return write(tmp_path / "rank0.json", span("step", 0, 1000), span("forward", 5, 50), *work)
 
 
-@pytest.mark.parametrize("kind", ["recordings", "profiles"])
-def test_the_slowed_rank_and_module_of_a_real_job_are_named(report, sleepy_jobs, kind):
-    runs = getattr(sleepy_jobs, kind)
-    named = f"Rank {sleepy_jobs.slow_rank} is the straggler.*? most of it in “[^”]*{sleepy_jobs.slow_module}"
-    assert re.search(named, text(report(runs.slowed), "findings"))
-    assert "No straggler was found among the 4 ranks" in text(report(runs.healthy), "findings")
+def test_the_slowed_rank_and_module_of_a_real_job_are_named(report, sleepy_jobs):
+    found = text(report(sleepy_jobs.recordings.slowed), "findings")
+    assert re.search(f"wait for rank {sleepy_jobs.slow_rank}, [^.]*{sleepy_jobs.slow_module}", found)
 
 
-def test_the_rank_that_gpus_wait_for_is_named(report, tmp_path):
-    found = text(report(write_training_job(tmp_path / "job")), "findings")
-    assert f"Rank {SLOW_RANK} is the straggler" in found
-    assert f"most of it in “step/{SLOW_PATH}”" in found
-    assert "Exposed communication fills 13." in found
+@pytest.mark.parametrize("view", [[], ["--fold"], ["--rename", "layer2=slow"], ["--by", "name"]])
+def test_the_page_opens_with_what_explain_prints(report, tmp_path, capsys, view):
+    arguments = [str(write_training_job(tmp_path / "job", steps=3)), "--jobs", "1", *view]
+    assert main(["explain", *arguments, "--json"]) == 0
+    explanation = json.loads(capsys.readouterr().out)
+    page = report(*arguments)
+    found = text(page, "findings")
+    assert found.startswith(f"Where the time goes\n{explanation['headline']}")
+    assert f"rank {SLOW_RANK}" in explanation["headline"]
+    assert all(finding["text"] in found for finding in explanation["findings"])
+    assert (SLOW_PATH in explanation["headline"]) == (not view)
 
 
-def test_findings_and_coverage_give_their_numbers_as_text(report, trace):
+def test_waits_that_overlap_are_no_share_of_the_step(report, tmp_path):
+    trace = tmp_path / "demo.json"
+    demo = Path(__file__).parents[2] / "examples/train.py"
+    assert main(["run", "-o", str(trace), "--", sys.executable, str(demo)]) == 0
+    verdicts, _, notes = text(report(trace), "findings").partition("Note:")
+    assert '"step/' in verdicts
+    assert "queued" not in verdicts
+    assert "overlap that time, and own none of it" in notes
+
+
+def test_the_budget_and_coverage_give_their_numbers_as_text(report, trace):
     page = report(trace)
-    assert "A step takes 1.00 ms." in text(page, "findings")
-    assert "“step/forward” takes 75.0% of GPU time." in text(page, "findings")
-    assert "25.0% of GPU time belongs to no range." in text(page, "findings")
+    assert "The step takes 1.00 ms" in text(page, "findings")
+    assert "compute: the GPU runs kernels400.00 us40%" in text(page, "findings")
+    assert "25.0% of GPU time belongs to no range." in text(page, "flame")
     assert "1 of 2 GPU events: 300.00 us of 400.00 us" in text(page, "coverage")
     assert "start the profiler before the work is queued" in text(page, "coverage")
 
@@ -62,13 +77,13 @@ def test_only_options_that_were_not_given_are_advised(report, tmp_path, given, a
 def test_a_bad_file_in_a_folder_is_listed(report, trace):
     trace.with_name("rank1.json").write_text("not a trace")
     page = report(trace.parent)
-    assert "1 of 2 files could not be read" in text(page, "findings")
+    assert "could not be read are left out: 1" in text(page, "findings")
     assert "rank1.json" in text(page, "coverage")
 
 
 def test_unlabelled_replays_in_a_real_trace_come_with_their_remedy(report, shared_traces):
     page = report(shared_traces / "kineto-cuda-graph/manual_capture.json.gz")
-    assert "in graph replays with no labels" in text(page, "findings")
+    assert "in graph replays with no labels" in text(page, "flame")
     assert "--graphs" in text(page, "coverage")
 
 

@@ -5,6 +5,8 @@ from itertools import combinations
 import pytest
 
 from rangesvc.render import format_duration
+from rangesvc.trace import explain
+from rangesvc.trace.explain import explain_summary
 from rangesvc.trace.summary._schema import Amount, Gpu, Kernel, Range, Summary
 from tests.render.jobs import SLOW_PATH, SLOW_RANK, huge_summary, write_training_job
 from tests.trace.summaries import launch, span, write
@@ -25,7 +27,7 @@ def job(report, tmp_path):
 @pytest.fixture
 def show_summary(show, tmp_path):
     def open_page(summary, *more, **options):
-        (tmp_path / "page.html").write_bytes(render_report(summary, "title", more))
+        (tmp_path / "page.html").write_bytes(render_report(summary, explain_summary(summary), "title", more))
         return show(tmp_path / "page.html", **options)
 
     return open_page
@@ -124,15 +126,25 @@ def test_unattributed_and_backward_work_and_the_top_kernels_are_shown(show_summa
     assert names(page) == ["(no range: launched outside every range)", "tiny"]
     press(page, "#tree .name")
     assert "GPU events: 9." in page.inner_text("#tree .detail")
-    assert page.locator("#kernels td").all_text_contents() == ["9.99 us", "100.0%", "9", "conv"]
+    assert page.locator("#kernels td").all_text_contents() == ["9.99 us", "over 99.9%", "9", "conv"]
     headings = page.locator("#tree > thead th").all_text_contents()
     assert page.locator("tr:has(#name-0) td").nth(headings.index("GPU backward")).inner_text() == "7.00 us"
     page.select_option("#measure", "backward_gpu")
     assert drawn(page, "flame")["x"] == [7000]
 
 
-def test_the_hottest_cell_is_the_slow_range_on_the_slow_rank_in_both_themes(show, job):
-    page = show(job, color_scheme="dark")
+def test_the_budget_and_the_hottest_cell_show_on_a_narrow_screen_in_both_themes(show, job):
+    page = show(job, width=700, color_scheme="dark")
+    assert page.evaluate("document.documentElement.scrollWidth") == 700
+    budget = explain(job.parent / "job", jobs=1)
+    kinds = page.locator("#budget .kind")
+    for block in kinds.all():
+        ns = sum(entry.ns for entry in budget.budget if entry.kind == block.text_content())
+        whole = page.locator("#budget").bounding_box()["width"]
+        assert block.bounding_box()["width"] == pytest.approx(whole * ns / budget.period_ns, abs=1)
+    patterns = kinds.evaluate_all("all => all.map(each => getComputedStyle(each).backgroundImage)")
+    assert len(set(patterns)) == page.locator(".swatch").count() > 2
+    assert overprinted(page, "#heat-plot text") == []
     background = "getComputedStyle(document.body).backgroundColor"
     seen = set()
     for _ in range(2):
@@ -155,6 +167,11 @@ def test_children_that_exceed_their_parent_keep_their_true_widths(show_summary):
     assert "more than their parent" in page.inner_text("#flame-note")
 
 
+def test_a_flat_table_draws_self_times_since_its_rows_overlap(show_summary):
+    rows = [Range(("block",), 2, 100, 30), Range(("attention",), 2, 70, 70)]
+    assert drawn(show_summary(Summary(ranges=rows, gpu=Gpu(), by="name")), "flame")["x"] == [70, 30]
+
+
 def test_names_stay_text(show, report, tmp_path):
     for rank in range(2):
         spans = [span(name, 1000 * at, 900) for at, name in enumerate(MARKUP)]
@@ -169,6 +186,8 @@ def test_names_stay_text(show, report, tmp_path):
     assert MARKUP[2] in page.text_content(".hovertext")
     page.click("#name-3")
     assert page.locator("#tree .detail td td").last.inner_text() == MARKUP[3]
+    assert any(MARKUP[1] in name for name in page.locator("#budget-table td").all_text_contents())
+    assert MARKUP[1] in page.locator("#budget .place").all_text_contents()
     assert page.locator("main :is(a, b, i, img, script)").count() == 0
 
 
@@ -191,7 +210,7 @@ def test_a_huge_job_makes_a_bounded_page_that_says_what_it_leaves_out(show_summa
 
 def test_an_empty_summary_says_so_and_takes_another_section(show_summary):
     page = show_summary(Summary(ranges=[], gpu=Gpu()), Section("advice", "Advice", note("a < b")))
-    assert "The trace has no ranges." in page.inner_text("#findings")
+    assert "The trace has no ranges." in page.inner_text("#flame")
     assert page.locator("nav a").all_text_contents()[-2:] == ["Advice", "Coverage"]
     assert page.inner_text("#advice p") == "a < b"
 

@@ -1,6 +1,6 @@
 """Results as single HTML files that work offline. Importing this needs Plotly.
 
-`render_report` shows a whole job, with any more `Section`s, such as `advice_section`'s.
+`render_report` shows a whole job under its explanation, with any more `Section`s, such as `advice_section`'s.
 `render_causal` shows causal curves. The scripts and the style lie beside the code that embeds them.
 """
 

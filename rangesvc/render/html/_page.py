@@ -43,6 +43,13 @@ def note(text: str) -> str:
     return f'<p class="note">{escape(text)}</p>'
 
 
+def percent(part: int, whole: int) -> str:
+    share = 100 * part / max(whole, 1)
+    if 99.9 < share < 100:
+        return "over 99.9%"
+    return "under 0.1%" if 0 < share < 0.1 else f"{share:.1f}%"
+
+
 def plot(element_id: str, description: str) -> str:
     """The place for `page.draw`. The description is for screen readers."""
     return f'<div id="{element_id}" class="plot" role="img" aria-label="{escape(description)}"></div>'

@@ -3,48 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from html import escape
 
 import msgspec
 
-from rangesvc.render import format_duration, plural
+from rangesvc.render import format_duration
 from rangesvc.render.html._chart_data import Heat, StepTimes, heat_map, range_columns, step_times
-from rangesvc.render.html._findings import findings, percent, total
-from rangesvc.render.html._page import Section, asset, note, plot, render_page, table
+from rangesvc.render.html._coverage import coverage, gap_warnings
+from rangesvc.render.html._explanation import explanation_section
+from rangesvc.render.html._page import Section, asset, note, percent, plot, render_page, table
+from rangesvc.trace.explain import Explanation
 from rangesvc.trace.model import short_kernel_names
-from rangesvc.trace.summary import Amount, Gpu, Summary, job_ranks, remedy_for
+from rangesvc.trace.summary import Gpu, Summary, job_ranks
 
 _SCRIPTS = ("ranges.js", "flame.js", "tree.js", "charts.js")
 
 
-def render_report(summary: Summary, title: str, more: Sequence[Section] = ()) -> bytes:
+def render_report(
+    summary: Summary, explanation: Explanation, title: str, more: Sequence[Section] = ()
+) -> bytes:
     """The sections in `more` come before the last one, which says what the figures leave out."""
     steps, heat = step_times(summary), heat_map(summary)
     sections = [
-        Section("findings", "Findings", _findings(summary)),
-        Section("flame", "Flame graph", asset("flame.html")),
+        explanation_section(explanation),
+        Section("flame", "Flame graph", gap_warnings(summary) + asset("flame.html")),
         Section("ranges", "Ranges", asset("tree.html")),
         *([Section("kernels", "Top kernels", _kernels(summary.gpu))] if summary.gpu.kernels else []),
         Section("steps", "Step times", _steps(summary, steps)),
         *([Section("ranks", "Ranks", _ranks(summary, heat))] if heat else []),
         *more,
-        Section("coverage", "Coverage", _coverage(summary)),
+        Section("coverage", "Coverage", coverage(summary)),
     ]
     charts = msgspec.to_builtins({"has_gpu": bool(summary.gpu.events), "steps": steps, "heat": heat})
     return render_page(title, sections, charts | range_columns(summary), _SCRIPTS)
-
-
-def _findings(summary: Summary) -> str:
-    items = "".join(
-        f'<li class="{"alert" if alert else ""}"><strong>{escape(lead)}</strong> {escape(detail)}</li>'
-        for lead, detail, alert in findings(summary)
-    )
-    counts = (
-        plural(len({source.path for source in summary.sources}), "file"),
-        plural(len(summary.ranges), "range"),
-        plural(summary.gpu.events, "GPU event"),
-    )
-    return f'<ul class="findings">{items}</ul>' + note(f"From {', '.join(counts)}.")
 
 
 def _kernels(gpu: Gpu) -> str:
@@ -86,45 +76,3 @@ def _ranks(summary: Summary, heat: Heat) -> str:
         text += f" Only the {len(heat.ranks)} of {ranks:,} ranks furthest from the median are shown."
     description = "Heat map of ranks against ranges. The table of ranges names the slowest rank of each."
     return plot("heat-plot", description) + note(text)
-
-
-def _coverage(summary: Summary) -> str:
-    gpu = summary.gpu
-    if gpu.events:
-        lost = total(gpu.unattributed)
-        text = (
-            f"Ranges account for {gpu.events - lost.events:,} of {plural(gpu.events, 'GPU event')}: "
-            f"{format_duration(gpu.ns - lost.ns)} of {format_duration(gpu.ns)}."
-        )
-    else:
-        text = "The traces hold no GPU work, so all times are elapsed time on the CPU."
-    if replayed := total(gpu.graph_matched, gpu.graph_unmatched).events:
-        text += f" Of {replayed:,} events in graph replays, {total(gpu.graph_matched).events:,} are labelled."
-    warnings = [
-        (summary.sources[flag.source].path, f"{flag.events:,}", format_duration(flag.ns), flag.message)
-        for flag in sorted(summary.warnings, key=lambda flag: -flag.ns)
-    ]
-    skipped = [(cause, f"{count:,}") for cause, count in summary.skipped.items()]
-    parts = (
-        f"<p>{escape(text)}</p>",
-        _causes("Not attributed", gpu.unattributed, summary),
-        _causes("Graph events left at their launch", gpu.graph_unmatched, summary),
-        table("Files that could not be read", ("File", "Cause"), [(f.path, f.error) for f in summary.failed]),
-        table("Warnings", ("File", "Events", "Time", "Warning"), warnings),
-        table("Records skipped or mended", ("Cause", "Records"), skipped),
-    )
-    return "".join(parts)
-
-
-def _causes(caption: str, amounts: dict[str, Amount], summary: Summary) -> str:
-    rows = [
-        (
-            cause,
-            f"{lost.events:,}",
-            format_duration(lost.ns),
-            percent(lost.ns, summary.gpu.ns),
-            remedy_for(cause, summary.range_options) or "",
-        )
-        for cause, lost in sorted(amounts.items(), key=lambda item: -item[1].ns)
-    ]
-    return table(caption, ("Cause", "Events", "Time", "Share", "Remedy"), rows)

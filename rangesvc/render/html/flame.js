@@ -73,7 +73,7 @@ const flame = (() => {
     if (bars.some(({ range }) => range.room > range[key])) {
       notes.push("Children that run at the same time can add up to more than their parent, and reach past its end.");
     }
-    if (omitted) notes.push(`Too narrow or deep to draw until you zoom: ${count(omitted)} ranges.`);
+    if (omitted) notes.push(`Too narrow or deep to draw until you zoom: ${count(omitted)} range${omitted > 1 ? "s" : ""}.`);
     return notes.join(" ");
   }
 

@@ -28,7 +28,7 @@
       ? "The time in which the range’s work kept the GPU busy, as a share of the steps’ time, from each start to the next."
       : "The range’s CPU time, as a share of the steps’ time, from each start to the next. Instances that overlap can pass 100%.",
     excess: "The range’s time on the rank that spends most in it, less that on the median rank.",
-    slowest: "The rank that spends most in the range. In a range that waits for others, that is not the straggler.",
+    slowest: "The rank that takes longest, but for waiting. Where the others wait for a straggler, it is that one.",
   };
   const body = byId("tree").tBodies[0];
   const collator = new Intl.Collator("en", { numeric: true });

@@ -2,6 +2,7 @@
 
 - A summary: `print_tree`, `print_steps`, `print_slowest` and `print_csv`.
 - An explanation: `print_explanation`, or `print_headline` alone.
+  The report shows its `budget_lines` and each `place_label` too.
 - A diff: the lines of its `table` or `markdown`, its `diff_headline` and its `regressions`.
 - Advice: its `headline`, `stretch_rows` and `blocker_rows`, which the report shows too.
 - Causal curves: `print_curves`.
@@ -10,7 +11,7 @@
 from typing import TYPE_CHECKING
 
 from rangesvc._util import lazy_names
-from rangesvc.render.text._explanation import print_explanation, print_headline
+from rangesvc.render.text._explanation import budget_lines, place_label, print_explanation, print_headline
 from rangesvc.render.text._slowest import print_slowest
 from rangesvc.render.text._summary_csv import print_csv
 from rangesvc.render.text._summary_table import print_steps, print_tree
@@ -42,9 +43,11 @@ __all__ = [
     "STRETCH_HEADINGS",
     "STRETCH_LEGEND",
     "blocker_rows",
+    "budget_lines",
     "diff_headline",
     "headline",
     "markdown",
+    "place_label",
     "print_csv",
     "print_curves",
     "print_explanation",

@@ -14,7 +14,7 @@ from rangesvc.trace.explain import CAVEATS, MEANINGS, Explanation, Place, fold
 def print_explanation(explanation: Explanation) -> None:
     print(paragraph(explanation.headline))
     if explanation.budget:
-        print("", *lay_out(list(_budget_lines(explanation))), sep="\n")
+        print("", *lay_out(list(budget_lines(explanation))), sep="\n")
     for number, finding in enumerate((each for each in explanation.findings if each.kind not in CAVEATS), 1):
         print("", paragraph(f"{number}. {finding.text}", indent=3), sep="\n")
     if notes := [paragraph(f"Note: {each.text}") for each in explanation.findings if each.kind in CAVEATS]:
@@ -25,7 +25,7 @@ def print_headline(explanation: Explanation) -> None:
     print("", paragraph(explanation.headline), sep="\n")
 
 
-def _budget_lines(explanation: Explanation) -> Iterator[Line]:
+def budget_lines(explanation: Explanation) -> Iterator[Line]:
     def cells(ns: int) -> list[str]:
         return [time_cell(ns // explanation.periods), percent_cell(100 * ns / explanation.period_ns)]
 
@@ -39,7 +39,7 @@ def _budget_lines(explanation: Explanation) -> Iterator[Line]:
             yield Line(0, f"{kind}: {meaning}", cells(kinds[kind]))
         for place in places:
             if place.kind == kind != "unknown":
-                name, note = _label(place, explanation)
+                name, note = place_label(place, explanation)
                 yield Line(1, name, cells(place.ns), note)
 
 
@@ -50,7 +50,7 @@ def _title(explanation: Explanation) -> str:
     return f"mean of {explanation.periods:,} periods" if explanation.periods > 1 else "the whole trace"
 
 
-def _label(place: Place, explanation: Explanation) -> tuple[str, str]:
+def place_label(place: Place, explanation: Explanation) -> tuple[str, str]:
     if place.path:
         return "/".join(place.path), " (the rest)" if place.is_rest else ""
     if place.children:
