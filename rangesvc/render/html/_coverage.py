@@ -23,7 +23,7 @@ def gap_warnings(summary: Summary) -> str:
     ):
         if (ns := _total(amounts).ns) > _NOTABLE * gpu.ns:
             warnings.append(
-                f"{percent(ns, gpu.ns).capitalize()} of GPU time {fate}. Coverage has the cause and the remedy."
+                f"{percent(ns, gpu.ns).capitalize()} of GPU time {fate}. Coverage has the remedy."
             )
     return "".join(f'<p class="warning">{escape(text)}</p>' for text in warnings)
 
