@@ -16,6 +16,8 @@ try:
         stop,
     )
 except ImportError as error:
+    if "subinterpreter" in str(error):
+        raise
     raise ImportError(
         f"{__path__[0]} has no C core built for this Python. A checkout in the current folder hides an "
         "installed copy: run from another folder, or build it here with `pip install -e .`"

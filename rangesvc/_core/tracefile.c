@@ -175,11 +175,12 @@ static void write_batch(TraceFile *file) {
 
 static void count_lost(const TraceFile *file) {
     static const char opening[] = "\n{\"ph\":\"";
-    const char *at = file->batch;
-    while ((at = memmem(at, (size_t)(file->cursor - at), opening, sizeof opening - 1))) {
-        at += sizeof opening - 1;
-        if (strchr("XBbi", *at)) atomic_fetch_add(&tracefile_lost, 1);
-        if (strchr("sf", *at)) atomic_fetch_sub(&tracefile_lost, 1); /* the `X` before an arrow is no range */
+    /* Not memmem: under a sanitizer, each call of it checks the whole batch. */
+    for (const char *at = file->batch; at + sizeof opening <= file->cursor; at++) {
+        if (*at != '\n' || memcmp(at, opening, sizeof opening - 1)) continue;
+        char phase = at[sizeof opening - 1];
+        if (strchr("XBbi", phase)) atomic_fetch_add(&tracefile_lost, 1);
+        if (strchr("sf", phase)) atomic_fetch_sub(&tracefile_lost, 1); /* the `X` before an arrow is no range */
     }
 }
 

@@ -16,6 +16,9 @@ _FIELDS = ("message", "color", "domain", "category", "payload", "args", "named")
 
 def _new(cls: type, /, *args: Any, **kwargs: Any) -> Any:
     """Bare `@Subclass` decorates, unless the subclass has a signature of its own."""
+    if cls is annotate:
+        # A compiler that lacks our rules would trace `_init` for ever. It cannot trace this, and gives up.
+        in_compiled_function()
     if len(args) == 1 and callable(args[0]) and cls.__init__ is _init:  # type: ignore[misc]
         return cls(**kwargs)(args[0])
     return object.__new__(cls)

@@ -208,6 +208,10 @@ def may_compile_autograd() -> bool:
     )
 
 
+#: What a user gives torch.profiler so that it follows every thread.
+ALL_THREADS_OPTION = "experimental_config=torch.profiler._ExperimentalConfig(profile_all_threads=True)"
+
+
 def profiles_all_threads(profile: Any) -> bool:
     """The option has no attribute, but the pickled state of the configuration holds it."""
     config = getattr(profile, "experimental_config", None)
@@ -215,7 +219,8 @@ def profiles_all_threads(profile: Any) -> bool:
         return False
     try:
         plain, wide = type(config)().__getstate__(), type(config)(profile_all_threads=True).__getstate__()
-    except TypeError:  # a torch from before the option
+    except TypeError as error:  # a torch from before the option
+        raise_if_interruption(error)
         return False
     return any(own == on != off for own, on, off in zip(config.__getstate__(), wide, plain, strict=True))
 

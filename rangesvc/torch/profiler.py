@@ -24,7 +24,7 @@ _starting_thread: int | None = None
 _follows_all_threads = False
 _OTHER_THREAD = (
     "torch.profiler does not follow this thread, so its trace lacks the thread's ranges. Give the profiler "
-    "experimental_config=torch.profiler._ExperimentalConfig(profile_all_threads=True)"
+    + compat.ALL_THREADS_OPTION
 )
 
 

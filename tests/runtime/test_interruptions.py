@@ -1,6 +1,7 @@
 """Exceptions from the program's signal handlers arrive, and leave nothing open."""
 
 import json
+import sysconfig
 
 import pytest
 
@@ -154,6 +155,8 @@ def test_an_exception_in_the_first_ranges_imports_arrives_and_recording_goes_on(
 @pytest.mark.parametrize("first", ["import rangesvc", "pass"])
 def test_a_subinterpreter_leaves_the_main_one_working(run_python, tmp_path, first):
     pytest.importorskip("_testcapi")
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        pytest.skip("a free-threaded Python refuses the core in a subinterpreter")
     program = f"""
         import _testcapi
         {first}

@@ -15,6 +15,7 @@ JOB = """
         with rangesvc.annotate("setup"):
             dist.init_process_group("gloo", store=dist.FileStore("store", 2), rank=rank, world_size=2)
         rangesvc.mark("train")
+        dist.barrier()  # or one rank may leave while the other still connects
         dist.destroy_process_group()
         assert rangesvc.status()["rank"] == rank
 

@@ -132,12 +132,26 @@ def compiled(*features, **options):
     return lambda: recorded(lambda: net(X).tolist())
 
 
+def ranks():
+    import rangesvc
+
+    def work():
+        torch.distributed.init_process_group(
+            "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
+        )
+        return torch.distributed.get_world_size(), rangesvc.status()["rank"] == 0
+
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    return work
+
+
 STARTS = {
     "modules": modules,
     "shapes": shapes,
     "backward": backward,
     "backward beside the compiler": backward_beside_the_compiler,
     "profiler": profiler,
+    "ranks": ranks,
     "replay markers": replay_markers,
     "autograd's threads": autograds_threads,
     "compiler rules": compiler_rules,

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+
+from rangesvc._util import raise_if_interruption
 
 #: Names the file to which each process adds a line as it exits.
 SEEN_VARIABLE = "RANGE_CAUSAL_SEEN"
@@ -22,15 +23,21 @@ class Seen:
 
 
 def add_seen(path: str, seen: Seen) -> None:
-    with suppress(OSError), open(path, "a", encoding="utf-8") as file:  # a process may outlive the command
-        file.write(json.dumps(asdict(seen)) + "\n")
+    try:
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(json.dumps(asdict(seen)) + "\n")
+    except OSError as error:  # a process may outlive the command
+        raise_if_interruption(error)
 
 
 def read_seen(path: str) -> Seen | None:
     """That of the process that came closest to an experiment: a launcher sees nothing."""
-    found = []
-    with suppress(OSError, ValueError), open(path, encoding="utf-8") as file:
-        found = [Seen(**json.loads(line)) for line in file]
+    try:
+        with open(path, encoding="utf-8") as file:
+            found = [Seen(**json.loads(line)) for line in file]
+    except (OSError, ValueError) as error:
+        raise_if_interruption(error)
+        return None
     return max(
         found,
         key=lambda seen: (seen.visits, seen.has_range_to_try, seen.has_start_end_range, seen.other_ranges),
