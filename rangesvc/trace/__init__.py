@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from rangesvc.trace._compare import percentage as percentage
     from rangesvc.trace.advice import Advice, Blocker, Stretch
     from rangesvc.trace.diff import MIN_SHARE as MIN_SHARE
-    from rangesvc.trace.diff import Change, Diff, KernelChange, Side
+    from rangesvc.trace.diff import Change, Diff, Figure, Growth, KernelChange, PeriodChange, Side
     from rangesvc.trace.export import annotate_trace
 else:  # a summary, and each of its workers, starts without these
     __getattr__ = lazy_names(
@@ -58,7 +58,7 @@ else:  # a summary, and each of its workers, starts without these
         _advise="advise advise_on_job",
         _compare="MEASURES compare percentage",
         advice="Advice Blocker Stretch",
-        diff="MIN_SHARE Change Diff KernelChange Side",
+        diff="MIN_SHARE Change Diff Figure Growth KernelChange PeriodChange Side",
         export="annotate_trace",
     )
 
@@ -73,10 +73,12 @@ __all__ = [
     "Entry",
     "Explanation",
     "Failure",
+    "Figure",
     "Finding",
     "Flag",
     "Gap",
     "Gpu",
+    "Growth",
     "Instance",
     "InstanceRange",
     "Kernel",
@@ -84,6 +86,7 @@ __all__ = [
     "Listener",
     "Named",
     "Overview",
+    "PeriodChange",
     "Range",
     "RankSeries",
     "ReadOptions",

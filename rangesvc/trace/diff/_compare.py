@@ -60,7 +60,8 @@ def compare(
             outside += 1
     changes += [_unpaired(then, min_share, added=False) for then in old.values()]
     excuse_waits(changes, runs, limits, per_step=per_step)
-    repeats = _repeats(runs, pairs)
+    calls = _calls(runs, pairs)
+    repeats = _repeats(calls)
     gate = PeriodGate(*runs, fail_over, same_work=repeats is not None)
     if (period := gate.change) and "slower" in (period.mean.status, period.typical.status):
         grew_ns = max(each.after_ns - each.before_ns for each in (period.mean, period.typical))
@@ -83,6 +84,8 @@ def compare(
     diff.notes = list(_notes(diff, runs, outside))
     if fail_over is not None:
         diff.doubts = [*_doubts(diff, runs), *gate.doubts]
+        if period is None and not diff.doubts and _pauses_grew(runs, calls, fail_over):
+            diff.doubts.append("the trace takes longer for each call, and only steps would show by how much")
         diff.verdict = _verdict(diff)
     return diff
 
@@ -91,20 +94,22 @@ def paired(diff: Diff) -> list[Change]:
     return [change for change in diff.ranges if change.status not in ("added", "removed")]
 
 
-def _repeats(runs: tuple[Run, Run], pairs: dict[Path, Path]) -> int | None:
-    """How often both runs repeat their work, by the calls of their ranges, or else of their kernels.
-
-    None if they may differ in length.
-    """
+def _calls(runs: tuple[Run, Run], pairs: dict[Path, Path]) -> list[tuple[int, int]]:
+    """The lengths of runs with no steps: the calls of each range, or else of each top kernel."""
     before, after = runs
-    counts = [(before.rows[old].count, after.rows[new].count) for new, old in pairs.items()]
-    if all(old <= 1 for old, _ in counts):  # a range round the whole program says nothing of its length
+    counts = [(before.rows[old].count, after.rows[new].count) for new, old in sorted(pairs.items())]
+    if all(old <= before.ranks for old, _ in counts):  # a range round a whole program says nothing of that
         launches = {kernel.name: kernel.events for kernel in before.summary.gpu.kernels}
         kernels = after.summary.gpu.kernels
         counts += [(launches[kernel.name], kernel.events) for kernel in kernels if kernel.name in launches]
-    if any(old != new for old, new in counts):
+    return counts
+
+
+def _repeats(calls: list[tuple[int, int]]) -> int | None:
+    """How often both runs repeat their work. None if they may differ in length."""
+    if not calls or any(old != new for old, new in calls):
         return None
-    return min((old for old, _ in counts if old > 1), default=None)
+    return min((old for old, _ in calls if old > 1), default=1)
 
 
 def _side(run: Run, per_step: bool) -> Side:
@@ -209,25 +214,20 @@ def _doubts(diff: Diff, runs: tuple[Run, Run]) -> Iterator[str]:
         yield "AFTER hung"
     if not (diff.period or paired(diff) or diff.outside or diff.kernels):
         yield "nothing was compared"
-    elif diff.period is None:
-        # A summary that was saved without a budget did not look for the optimizer's steps either.
-        if before.steps or (after.steps and before.budget is not None):
-            yield "a run has no whole step, so the period was not compared"
-        elif _pauses_grew(diff, runs):
-            yield "time outside the ranges grew, and only steps would show by how much"
+    # A summary that was saved without a budget did not look for the optimizer's steps either.
+    elif diff.period is None and (before.steps or (after.steps and before.budget is not None)):
+        yield "a run has no whole step"
 
 
-def _pauses_grew(diff: Diff, runs: tuple[Run, Run]) -> bool:
-    """With no steps, in runs of different lengths: is there more time for each call of the main range?"""
-    main = max(paired(diff), key=lambda change: change.share_percent, default=None)
-    budgets = [run.summary.budget for run in runs]
-    if main is None or main.before_path is None or budgets[0] is None or budgets[1] is None:
+def _pauses_grew(runs: tuple[Run, Run], calls: list[tuple[int, int]], limit: Fraction) -> bool:
+    """With no steps, in runs of different lengths: does the trace take longer for each call of everything?"""
+    before, after = (run.summary.budget for run in runs)
+    if before is None or after is None:
         return False
     # A trace may end with its last call, and so lack one pause.
-    before_calls = runs[0].rows[main.before_path].count - runs[0].ranks
-    after_calls = runs[1].rows[main.path].count
-    allowed = 1 + 2 * (diff.fail_over_percent or 0) / 100
-    return sum(budgets[1].period_ns) * before_calls > allowed * sum(budgets[0].period_ns) * after_calls > 0
+    repeated = [(old - runs[0].ranks, new) for old, new in calls if old > runs[0].ranks]
+    allowed_ns = (1 + 2 * limit / 100) * sum(before.period_ns)
+    return bool(repeated) and all(sum(after.period_ns) * old > allowed_ns * new for old, new in repeated)
 
 
 def _notes(diff: Diff, runs: tuple[Run, Run], outside: int) -> Iterator[str]:

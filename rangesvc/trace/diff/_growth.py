@@ -46,7 +46,11 @@ def find_growth(
         return _largest(*runs[min(runs, key=lambda rank: grew_by(rank, waits=True))], waits=True)
     grown = {rank: _largest(*runs[rank], waits=False) for rank in late}
     if len(late) == len(runs):
-        named = [each.rank for each in after.stragglers if each.rank in grown]
+        lateness: Counter[int] = Counter()
+        for sign, summary in ((-1, before), (1, after)):
+            for straggler in summary.stragglers:
+                lateness[straggler.rank] += sign * straggler.excess_ns
+        named = [rank for rank in late if 2 * lateness[rank] >= change_ns]
         if len({(each.kind, each.path[:2]) for each in grown.values()}) == 1 and not named:
             return grown[late[0]]
         # A wait that no range marks looks like work, on every rank but the late ones.

@@ -50,8 +50,8 @@ class _Exchanges:
             if run.measure == "gpu_ns":
                 if any(series.communication_ns):
                     self.ns[path].update(dict(zip(series.index, series.communication_ns, strict=True)))
-            elif any(map(is_communication, path)):
-                is_outermost = not any(map(is_communication, path[:-1]))
+            elif any(map(run.summary.is_communication, path)):
+                is_outermost = not any(map(run.summary.is_communication, path[:-1]))
                 for depth in range(1 if is_outermost else len(path), len(path) + 1):
                     self.ns[path[:depth]].update(dict(zip(series.index, series.cpu_ns, strict=True)))
 

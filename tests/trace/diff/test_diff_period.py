@@ -136,8 +136,11 @@ def test_work_between_steps_fails_though_the_period_has_room_for_it(gate):
 
 
 def test_pauses_without_steps_never_pass(gate):
-    assert gate(loop(8, 9000), loop(8, 9000, period=60_000)).verdict == "failed"
-    assert gate(loop(8, 9000), loop(6, 9000, period=60_000)).verdict == "incomplete"
+    for ranges in (True, False):
+        assert gate(loop(8, 9000, ranges), loop(8, 9000, ranges, 60_000)).verdict == "failed"
+        assert gate(loop(8, 9000, ranges), loop(6, 9000, ranges, 60_000)).verdict == "incomplete"
+    once = ([span("load", 0, 100), span("train", 100 + pause, 1000)] for pause in (10, 900))
+    assert gate(*once).verdict == "failed"
     assert gate(steps([0] * 5), [group for group in steps([0] * 5) if group[0]["name"] != "step"]).doubts
 
 
