@@ -42,7 +42,6 @@ class _Exchanges:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        is_communication = run.summary.is_communication
         #: By path, then by the index of the step.
         self.ns: defaultdict[Path, Counter[int]] = defaultdict(Counter)
         for path, row in run.rows.items():

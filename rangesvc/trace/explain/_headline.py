@@ -48,7 +48,7 @@ def _host_shares(tally: Tally) -> str:
 
 
 def _gpu_shares(tally: Tally) -> str:
-    shares = []
+    shares: list[str] = []
     for kind, ns in tally.kinds.most_common():
         if ns >= NOTABLE * tally.period_ns:
             share = f"{ACTIVITIES[kind]} for {percent(ns, tally.period_ns)}{'' if shares else ' of it'}"

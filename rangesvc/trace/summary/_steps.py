@@ -52,6 +52,7 @@ def step_share(summary: Summary) -> Callable[[Range], float | None]:
     on_host = _host_time(summary)
 
     def share(row: Range) -> float | None:
+        ns: int | None
         if not summary.gpu.events:
             # The budget knows the ranges between steps, and `by_step` those of other threads.
             series = zip(row.by_step.index, row.by_step.cpu_ns, strict=True)

@@ -15,7 +15,7 @@ from rangesvc.trace.views._view import View
 
 
 class Slowest(NamedTuple):
-    count: int
+    most: int
     #: A glob. By default the steps, or else the outermost ranges that ran more than once.
     of: str | None = None
     #: "cpu" or "gpu". With any other value, an instance is as slow as the longer of its two times.
@@ -27,7 +27,7 @@ class Slowest(NamedTuple):
 
 def slowest_of(instances: list[Instance], wanted: Slowest) -> list[Instance]:
     times = np.array([(each.cpu_ns, each.gpu_ns) for each in instances], dtype=np.int64).reshape(-1, 2)
-    return [instances[index] for index in np.argsort(-wanted.cost(*times.T), kind="stable")[: wanted.count]]
+    return [instances[index] for index in np.argsort(-wanted.cost(*times.T), kind="stable")[: wanted.most]]
 
 
 def slowest_in(attribution: Attribution, view: View, wanted: Slowest, summary: Summary) -> list[Instance]:
@@ -49,7 +49,7 @@ def slowest_in(attribution: Attribution, view: View, wanted: Slowest, summary: S
     gpu_ns = sum_by_group(work_holder[held], (work.end - work.start)[held], len(slices))
     cpu_ns = slices.end - slices.start
     rows = np.flatnonzero(slice_holder == np.arange(len(slices)))
-    rows = rows[np.lexsort((slices.start[rows], -wanted.cost(cpu_ns[rows], gpu_ns[rows])))][: wanted.count]
+    rows = rows[np.lexsort((slices.start[rows], -wanted.cost(cpu_ns[rows], gpu_ns[rows])))][: wanted.most]
     if not len(rows):
         return []
 
@@ -85,7 +85,8 @@ def _candidates(attribution: Attribution, view: View, glob: str | None) -> Mask:
     is_range: Mask = path != NONE
     if glob is not None:
         fitting = np.array([view.selects(glob, name) for name in timeline.names], dtype=bool)
-        return is_range & fitting[timeline.slices.name]
+        is_named: Mask = fitting[timeline.slices.name]
+        return is_range & is_named
     is_step = is_range & np.isin(np.arange(len(path)), attribution.steps)
     runs = np.bincount(path[is_range], minlength=len(attribution.paths))
     repeats = gather(runs, path, 0) > 1

@@ -23,6 +23,7 @@ from rangesvc.trace.summary import (
     Summary,
     set_from_durations,
 )
+from rangesvc.trace.summary.budget import KindName
 from rangesvc.trace.views._view import Grouping, View
 
 _Path = tuple[str, ...]
@@ -151,7 +152,7 @@ def _with_paths(summary: Summary, new_path: Callable[[_Path], _Path]) -> Summary
 
 
 def _budget_with_paths(budget: Budget, new_path: Callable[[_Path], _Path]) -> Budget:
-    totals = defaultdict(Counter[int])
+    totals: defaultdict[tuple[KindName, _Path], Counter[int]] = defaultdict(Counter)
     for share in budget.shares:
         totals[share.kind, new_path(share.path)].update(dict(zip(share.period, share.ns, strict=True)))
     shares = [
