@@ -116,4 +116,5 @@ def _renamed(attribution: Attribution, view: View) -> Attribution:
         work_path=new[attribution.work_path],
         backward=replace(backward, path=new[backward.path], work_path=new[backward.work_path]),
         thread_paths={each: (times, new[path]) for each, (times, path) in attribution.thread_paths.items()},
+        caller_paths={each: (times, new[path]) for each, (times, path) in attribution.caller_paths.items()},
     )

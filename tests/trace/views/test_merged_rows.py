@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rangesvc.trace import TraceError, TraceWarning, compare, explain, summarise
-from tests.trace.summaries import by_path, launch, span, write
+from tests.trace.summaries import _event, by_path, launch, span, write
 
 US = 1000
 
@@ -53,6 +53,21 @@ def test_busy_time_is_a_union_and_percentiles_come_from_all_instances(layers, op
         "/".join(each.path): each.ns for each in explain(layers, **options).budget if each.kind == "compute"
     }
     assert computing == {path: 60 * US}
+
+
+def test_time_that_autograds_thread_starves_follows_its_callers_new_name(tmp_path):
+    operator = _event("cpu_op", "autograd::engine::evaluate_function: MmBackward0", 110, 80, tid=101)
+    call, kernel = launch(180, "gemm", 181, 19)
+    layers = [span(f"layer{number}", 10 * number, 5) for number in range(1, 5)]
+    groups = (
+        span("step", 0, 200),
+        *layers,
+        span("backward", 100, 100),
+        [operator, call | {"tid": 101}, kernel],
+    )
+    path = write(tmp_path / "trace.json", *groups)
+    starved = {each.path: each.ns for each in explain(path, fold=True).budget if each.kind == "starved"}
+    assert starved == {("step",): 80 * US, ("step", "layer*"): 20 * US, ("step", "backward"): 81 * US}
 
 
 trees = st.recursive(
