@@ -8,6 +8,8 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+import numpy as np
+
 from rangesvc.trace.attribution import Attribution
 from rangesvc.trace.attribution.replays import GraphLabels
 from rangesvc.trace.attribution.sources import load_labels
@@ -20,7 +22,7 @@ from rangesvc.trace.job._sources import give_rank_of_file, identify
 from rangesvc.trace.model import ProcessKey, Timeline, TraceError, rank_in_name, split_processes
 from rangesvc.trace.readers import read
 from rangesvc.trace.readers.json import Progress
-from rangesvc.trace.summary import Failure, Summary, json_name
+from rangesvc.trace.summary import Failure, Summary, fits_communication_glob, json_name
 from rangesvc.trace.views import (
     Slowest,
     attribute_in,
@@ -102,7 +104,20 @@ class Reader:
         if self.slowest:
             part.summary.slowest = slowest_in(attribution, view, self.slowest, part.summary)
         part = part._replace(lacks_modules=view.by == "class" and not finds_modules(attribution))
-        return self._after_renaming(part, names_before_view(attribution)) if view.renames else part
+        if view.renames:
+            part = self._after_renaming(part, names_before_view(attribution))
+        if self._communication:
+            timeline = attribution.timeline
+            names = {timeline.names[name] for name in np.unique(timeline.work.name).tolist()}
+            part = self._with_communication_used(part, names | names_before_view(attribution))
+        return part
+
+    def _with_communication_used(self, part: Part, names: set[str]) -> Part:
+        names = names | {row.path[-1] for row in part.summary.ranges}
+        used = {
+            glob for glob in self._communication if any(fits_communication_glob(name, glob) for name in names)
+        }
+        return part._replace(globs_used=part.globs_used | used)
 
     def _after_renaming(self, part: Part, old_names: set[str]) -> Part:
         view, summary = view_of(self.options), part.summary
@@ -114,7 +129,9 @@ class Reader:
             raise TraceError(f"{path}: a saved summary keeps no instances. For --slowest, give the trace")
         view, names = view_of(self.options), {row.path[-1] for row in saved.ranges}
         part = Part(view_saved(saved, view, path), {}, is_saved=True)
-        return self._after_renaming(part, names) if view.renames else part
+        if view.renames:
+            part = self._after_renaming(part, names)
+        return self._with_communication_used(part, names)
 
     def attribute(self, path: str, progress: Progress | None = None) -> Attribution:
         """The whole file, with all its processes."""

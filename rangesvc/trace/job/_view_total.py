@@ -43,6 +43,13 @@ class ViewTotal:
         for glob, _ in view_of(options).rules:
             if glob not in self._globs_used:
                 note(f"--rename {glob}: no range has such a name")
+        for glob in options.get("communication") or ():
+            if glob in self._globs_used:
+                continue
+            if self._has_saved:
+                note(f"--communication {glob}: no range has such a name. For a kernel, give the trace")
+            else:
+                note(f"--communication {glob}: no kernel or range has such a name")
         if (step := options.get("step")) is not None:
             if self._has_saved:
                 note(f"--step {step}: a saved summary keeps the steps that it was saved with")

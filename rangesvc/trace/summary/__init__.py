@@ -17,7 +17,7 @@ from rangesvc.trace.summary._build import (
     whole_durations,
 )
 from rangesvc.trace.summary._columns import metrics_in, ran_on_cpu, shown_value
-from rangesvc.trace.summary._communication import communicating, is_communication
+from rangesvc.trace.summary._communication import communicating, fits_communication_glob, is_communication
 from rangesvc.trace.summary._counted_steps import counted_among, counted_steps, typical_step
 from rangesvc.trace.summary._document import Document
 from rangesvc.trace.summary._flags import Mask, WrongRecords
@@ -82,6 +82,7 @@ __all__ = [
     "communicating",
     "counted_among",
     "counted_steps",
+    "fits_communication_glob",
     "is_communication",
     "job_ranks",
     "json_name",

@@ -36,12 +36,20 @@ def is_communication(name: str, globs: tuple[str, ...] = ()) -> bool:
 
     `globs` add the user's own. With a summary at hand, ask `Summary.is_communication`, which has them.
     """
-    scopes = function_name(name).split("::") if _is_function(name) else [name]
-    # From `a::b::f` down to `f`. A kernel's arguments are in none of them.
-    spellings = ["::".join(scopes[first:]) for first in range(len(scopes))]
+    spellings = _spellings(name)
     if _AT_THE_START.match(spellings[0]) or any(map(_IN_ANY_NAMESPACE.match, spellings)):
         return True
-    return any(glob == each or fnmatchcase(each, glob) for glob in globs for each in (name, *spellings))
+    return any(fits_communication_glob(name, glob) for glob in globs)
+
+
+def fits_communication_glob(name: str, glob: str) -> bool:
+    return any(glob == each or fnmatchcase(each, glob) for each in (name, *_spellings(name)))
+
+
+def _spellings(name: str) -> list[str]:
+    """From `a::b::f` down to `f`. A kernel's arguments are in none of them."""
+    scopes = function_name(name).split("::") if _is_function(name) else [name]
+    return ["::".join(scopes[first:]) for first in range(len(scopes))]
 
 
 def _is_function(name: str) -> bool:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rangesvc.cli import main
-from rangesvc.trace import compare, summarise
+from rangesvc.trace import TraceWarning, compare, summarise
 from tests.trace.summaries import launch, span, write
 
 EXCHANGE = "void moe::exchange<8, true>(int*)"
@@ -17,7 +17,7 @@ def trace(tmp_path):
     return write(tmp_path / "trace.json", span("step", 0, 100), *kernels)
 
 
-@pytest.mark.parametrize("glob", [EXCHANGE, "moe::*", "exchange", ["other", "exch*"]])
+@pytest.mark.parametrize("glob", [EXCHANGE, "moe::*", "exchange", ["moe::e*", "exch*"]])
 def test_a_glob_makes_a_kernel_communication_in_every_figure(trace, glob):
     summary = summarise(trace, communication=glob)
     assert (summary.gpu.communication_ns, summary.gpu.compute_ns) == (30_000, 50_000)
@@ -30,9 +30,18 @@ def test_a_saved_summary_keeps_its_globs_and_takes_more(trace, tmp_path, capsys)
     saved = tmp_path / "saved.json"
     saved.write_text(capsys.readouterr().out)
     assert json.loads(saved.read_text())["gpu"]["communication_ns"] == 30_000
-    summary = summarise(saved, communication="gossip")
+    with pytest.warns(TraceWarning, match="For a kernel, give the trace"):
+        summary = summarise(saved, communication="gossip")
     assert all(map(summary.is_communication, ["swap experts", "gossip", "gloo:all_reduce"]))
     assert not summary.is_communication("step")
+
+
+def test_a_glob_that_fits_nothing_is_noted(trace):
+    with pytest.warns(TraceWarning) as notes:
+        summarise(trace, communication=["exchange", "typo*", "step"])
+    assert [str(note.message) for note in notes] == [
+        "--communication typo*: no kernel or range has such a name"
+    ]
 
 
 def test_a_glob_must_be_text(trace):
