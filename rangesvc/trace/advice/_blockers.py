@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from difflib import SequenceMatcher
@@ -26,7 +25,7 @@ WAITING = (SYNC, HOST_COPY, BLOCKING_COPY)
 
 LOADERS = ("fetch", "enumerate(DataLoader)*")
 
-_REASON_OF_CALL: dict[int, str] = {
+REASON_OF_CALL: dict[int, str] = {
     CallKind.SYNCHRONISE: SYNC,
     CallKind.BLOCKING_COPY: BLOCKING_COPY,
     CallKind.BLOCKING_COPY_TO_HOST: HOST_COPY,
@@ -34,20 +33,9 @@ _REASON_OF_CALL: dict[int, str] = {
     CallKind.FREE: ALLOCATION,
     CallKind.LAUNCH_GRAPH: REPLAY,
 }
-WAITING_CALLS = [CallKind(kind) for kind, reason in _REASON_OF_CALL.items() if reason in WAITING]
-TO_HOST = re.compile(r"DtoH|D2H|Device ?(To|-to-|_TO_|-> )Host", re.IGNORECASE)
+WAITING_CALLS = [CallKind(kind) for kind, reason in REASON_OF_CALL.items() if reason in WAITING]
 #: Aligning takes time with the square of the length. A longer difference counts as changed throughout.
 _LONGEST_ALIGNMENT = 2000
-
-
-def call_reason(kind: int, copies: Sequence[str]) -> str | None:
-    """`copies` names the copies that the call made. One with pageable memory blocks, even if called async."""
-    reason = _REASON_OF_CALL.get(kind)
-    if reason is None and any("pageable" in copy.lower() for copy in copies):
-        reason = BLOCKING_COPY
-    if reason == BLOCKING_COPY and any(map(TO_HOST.search, copies)):
-        return HOST_COPY
-    return reason
 
 
 def named(timeline: Timeline, column: Column, fits: Callable[[str], object]) -> Mask:

@@ -133,15 +133,11 @@ class _Cutter:
                     )
 
     def _reason(self, call: int) -> str | None:
-        reason = blockers.call_reason(self._timeline.calls.kind.item(call), self._copies(call))
+        reason = blockers.REASON_OF_CALL.get(self._timeline.calls.kind.item(call))
         return reason or (blockers.CHANGES if call in self._changing else None)
 
-    def _copies(self, call: int) -> list[str]:
-        names, work = self._timeline.names, self._timeline.work
-        return [names[work.name[row]] for row in self._work.get(call, ()) if work.kind[row] == WorkKind.COPY]
-
     def _copies_to_host(self, call: int) -> bool:
-        return any(map(blockers.TO_HOST.search, self._copies(call)))
+        return bool(self._timeline.calls.kind[call] == CallKind.ASYNC_COPY_TO_HOST)
 
     def _from_calls(self) -> Iterator[_Operation]:
         timeline, calls = self._timeline, self._timeline.calls

@@ -92,7 +92,7 @@ class CallKind(IntEnum):
     LAUNCH_GRAPH = 2
     MEMSET = 3
     ASYNC_COPY = 4
-    BLOCKING_COPY = 5  # in any direction that its name does not give as the host
+    BLOCKING_COPY = 5  # in any direction that the trace does not give as the host
     BLOCKING_COPY_TO_HOST = 6
     SYNCHRONISE = 7  # the host waits for the GPU
     WAIT_FOR_EVENT = 8  # a stream waits, and the host goes on
@@ -101,6 +101,7 @@ class CallKind(IntEnum):
     BEGIN_CAPTURE = 11
     END_CAPTURE = 12
     COPY_GRAPH = 13  # clones or instantiates one
+    ASYNC_COPY_TO_HOST = 14
 
 
 class Calls(Table):

@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from rangesvc.trace.model import Timeline, TraceError
+from rangesvc.trace.readers._call_kinds import classify_copies
 from rangesvc.trace.readers._format import Format, TraceFile
 from rangesvc.trace.readers._unpack import READ_ERRORS, first_bytes
 from rangesvc.trace.readers.json import JsonStream, Progress
@@ -63,7 +64,9 @@ def read_json(stream: JsonStream) -> Timeline:
 
 def _read(file: TraceFile) -> Timeline:
     with file:
-        return next(each for each in formats() if each.recognises(file)).read(file)
+        timeline = next(each for each in formats() if each.recognises(file)).read(file)
+    classify_copies(timeline)
+    return timeline
 
 
 def _split(path: str) -> tuple[str, str, Format | None]:

@@ -3,14 +3,17 @@
 import pytest
 
 from rangesvc.trace.model import NONE, CallKind, Calls
+from rangesvc.trace.readers import read
 from rangesvc.trace.readers._call_kinds import call_kind
 from rangesvc.trace.readers._columns import Columns
+from tests.trace.summaries import launch, write
 
 CALLS = {
     CallKind.LAUNCH_KERNEL: "cudaLaunchKernelExC cuLaunchKernel hipExtModuleLaunchKernel hipLaunchByPtr",
     CallKind.LAUNCH_GRAPH: "cudaGraphLaunch_v10000 cuGraphLaunch hipGraphLaunch",
     CallKind.MEMSET: "cudaMemsetAsync cuMemsetD8",
-    CallKind.ASYNC_COPY: "cudaMemcpyAsync cuMemcpyDtoHAsync_v2",
+    CallKind.ASYNC_COPY: "cudaMemcpyAsync cuMemcpyHtoDAsync_v2",
+    CallKind.ASYNC_COPY_TO_HOST: "cuMemcpyDtoHAsync_v2",
     CallKind.BLOCKING_COPY: "cudaMemcpy hipMemcpyWithStream hipDrvMemcpy3D",
     CallKind.BLOCKING_COPY_TO_HOST: "cuMemcpyDtoH_v2 hipMemcpyDtoH",
     CallKind.SYNCHRONISE: "cudaDeviceSynchronize hipEventSynchronize",
@@ -27,6 +30,23 @@ CALLS = {
 @pytest.mark.parametrize("kind", CallKind)
 def test_each_vendor_s_name_for_a_call_gives_its_kind(kind):
     assert {call_kind(name) for name in CALLS[kind].split()} == {kind}
+
+
+@pytest.mark.parametrize(
+    ("call", "copy", "kind"),
+    [
+        ("cudaMemcpyAsync", "Memcpy HtoD (Pinned -> Device)", CallKind.ASYNC_COPY),
+        ("cudaMemcpyAsync", "Memcpy DtoH (Device -> Pinned)", CallKind.ASYNC_COPY_TO_HOST),
+        ("cudaMemcpyAsync", "Memcpy HtoD (Pageable -> Device)", CallKind.BLOCKING_COPY),
+        ("cudaMemcpyAsync", "Memcpy DtoH (Device -> Pageable)", CallKind.BLOCKING_COPY_TO_HOST),
+        ("hipMemcpyWithStream", "CopyDeviceToHost", CallKind.BLOCKING_COPY_TO_HOST),
+        ("cudaGraphLaunch", "Memcpy DtoH (Device -> Pageable)", CallKind.LAUNCH_GRAPH),
+    ],
+)
+def test_a_copy_says_whether_its_call_blocks_and_where_it_goes(tmp_path, call, copy, kind):
+    launched, work = launch(0, copy, 5, 5)
+    path = write(tmp_path / "trace.json", [launched | {"name": call}, work | {"cat": "gpu_memcpy"}])
+    assert read(path).calls.kind.tolist() == [kind]
 
 
 def test_rows_keep_their_order_whether_added_singly_or_by_the_column():

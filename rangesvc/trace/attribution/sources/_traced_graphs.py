@@ -34,7 +34,12 @@ from rangesvc.trace.model import (
 
 _NODE_CALLS = {
     "kernel": [CallKind.LAUNCH_KERNEL],
-    "memcpy": [CallKind.ASYNC_COPY, CallKind.BLOCKING_COPY, CallKind.BLOCKING_COPY_TO_HOST],
+    "memcpy": [
+        CallKind.ASYNC_COPY,
+        CallKind.ASYNC_COPY_TO_HOST,
+        CallKind.BLOCKING_COPY,
+        CallKind.BLOCKING_COPY_TO_HOST,
+    ],
     "memset": [CallKind.MEMSET],
     "graph": [CallKind.LAUNCH_GRAPH],
 }
