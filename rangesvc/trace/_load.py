@@ -8,7 +8,7 @@ from dataclasses import replace
 from rangesvc.trace.attribution.sources import LabelSource
 from rangesvc.trace.job import Listener, ViewTotal, checked, reader_for
 from rangesvc.trace.model import Timeline
-from rangesvc.trace.readers import read
+from rangesvc.trace.readers import brought_up_to_date, read
 from rangesvc.trace.summary import TOP_KERNELS, Summary
 
 
@@ -17,6 +17,9 @@ class Trace:
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
+
+    def __setstate__(self, state: dict[str, Timeline]) -> None:
+        self._timeline = brought_up_to_date(state["_timeline"])
 
     def summary(
         self,

@@ -95,6 +95,11 @@ def test_a_pickled_summary_and_error_keep_their_types(stored):
     assert isinstance(unpickled(stored, "error"), rangesvc.trace.TraceError)
 
 
+def test_a_pickled_trace_gives_the_figures_that_it_gave(stored):
+    then = json.loads((stored / "summary.json").read_text())
+    assert as_released(unpickled(stored, "trace").summary().to_dict(), then) == then
+
+
 def test_functions_that_cloudpickle_stored_still_run(stored, run_python):
     path = stored / f"functions.{sys.implementation.cache_tag}.pickle"
     if not path.exists():

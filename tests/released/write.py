@@ -75,6 +75,7 @@ def write_pickles():
         "callable": annotate("adding")(functools.partial(operator.add, 1)),
         "backward_scope": annotate("stored", backward=True),
         "summary": rangesvc.trace.load("recording.json").summary(),
+        "trace": rangesvc.trace.load("recording.json"),
         "error": rangesvc.trace.TraceError("no trace"),
     }
     for name, value in pickles.items():

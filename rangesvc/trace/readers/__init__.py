@@ -8,10 +8,12 @@ name early in `_registry.READERS`. `recording.py` and `rocpd.py` are short examp
 """
 
 from rangesvc.trace.readers._registry import duplicates, may_be_trace, read, read_loaded, split_parts, stem
+from rangesvc.trace.readers._released import brought_up_to_date
 from rangesvc.trace.readers._unpack import first_bytes
 from rangesvc.trace.readers.kineto import read_frames
 
 __all__ = [
+    "brought_up_to_date",
     "duplicates",
     "first_bytes",
     "may_be_trace",
