@@ -124,6 +124,7 @@ class Total:
         budget.step += [None if step is None else step + len(total.steps) for step in added.step]
         budget.period_ns += added.period_ns
         budget.between_ns += added.between_ns
+        budget.calls_ns += added.calls_ns
         budget.starved_between_ns += added.starved_between_ns
         budget.pace_ns += added.pace_ns
         for share in added.shares:
@@ -234,6 +235,7 @@ def _of_the_ranks(budget: Budget, rank_of_source: list[int | None]) -> Budget:
         step=pick(budget.step, kept),
         period_ns=pick(budget.period_ns, kept),
         between_ns=pick(budget.between_ns, kept),
+        calls_ns=pick(budget.calls_ns, kept),
         shares=shares,
     )
 

@@ -28,7 +28,7 @@ from rangesvc.trace.summary._schema import (
     Summary,
 )
 from rangesvc.trace.summary._steps import step_indices, time_steps
-from rangesvc.trace.summary.budget import add_up, budget_assumptions, find_owners, find_pace, find_periods
+from rangesvc.trace.summary.budget import add_up, budget_assumptions, find_owners, find_pace, find_periods, time_in_calls
 from rangesvc.trace.summary.metrics import Facts, FlatRollup, Rollup, measure
 
 _NEVER = np.iinfo(np.int64).max
@@ -71,6 +71,7 @@ def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS, f
         if metric.total:
             setattr(gpu, metric.total, columns[metric.key][ROOT])
     budget = add_up(owners, periods, attribution.paths)
+    budget.calls_ns = time_in_calls(timeline.calls, periods).tolist()
     budget.pace_ns = find_pace(timeline, periods, wrong.trusted).tolist()
     return Summary(
         ranges=ranges,

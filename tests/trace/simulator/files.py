@@ -8,7 +8,7 @@ from tests.trace.simulator.scenario import FOREVER_US
 
 
 def write_run(run, folder):
-    job, dice = run.job, random.Random(f"clocks {run.job.seed}")
+    job, dice = run.job, random.Random(f"clocks {run.job.family}")
     folder.mkdir(parents=True)
     stop = _stop(run, dice)
     for number, rank in enumerate(run.ranks):
@@ -67,7 +67,9 @@ def _recording(events, number, clock, stop):
             line = {"ph": "B", "pid": pid, "tid": pid + 1000 * event.lane, "ts": start, "name": event.name}
             if event.end < stop:
                 line |= {"ph": "X", "dur": round(clock(event.end) - start, 3)}
-            written.append(line | {"cat": "range", "args": {} if event.link is None else {"step": event.link}})
+            written.append(
+                line | {"cat": "range", "args": {} if event.link is None else {"step": event.link}}
+            )
     is_killed = stop < max(event.end for event in events)
     if is_killed:
         written.append({"ph": "M", "pid": pid, "tid": pid, "ts": clock(stop), "name": "rangesvc.alive"})

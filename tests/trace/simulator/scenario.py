@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass, replace
 
 LAYERS = ("layer0", "layer1", "layer2")
+FAMILY_SIZE = 5
 FOREVER_US = 10**10
 
 
@@ -22,7 +23,7 @@ class Plant:
 
 @dataclass(frozen=True)
 class Scenario:
-    seed: int
+    family: int
     ranks: int
     steps: int
     gpu: bool
@@ -53,11 +54,13 @@ class Scenario:
 
 
 def draw(seed):
-    dice = random.Random(seed)
+    """The jobs of one family differ only in their plants, so one healthy run is the baseline of them all."""
+    family = seed // FAMILY_SIZE
+    dice = random.Random(family)
     gpu, steps = dice.random() < 0.65, dice.randint(8, 12)
-    ranks = {0: 64, 1: 32, 2: 16, 3: 16}.get(seed % 250) or dice.choices((2, 3, 4, 8), (10, 4, 5, 1))[0]
+    ranks = {0: 64, 1: 16}.get(family % 100) or dice.choices((2, 3, 4, 7), (10, 4, 6, 1))[0]
     scenario = Scenario(
-        seed=seed,
+        family=family,
         ranks=ranks,
         steps=steps,
         gpu=gpu,
@@ -76,12 +79,17 @@ def draw(seed):
         checkpoint_step=dice.randrange(3, steps - 2) if dice.random() < 0.15 else None,
         uneven_lengths=dice.random() < 0.2,
     )
-    return _with_plants(scenario, dice)
+    return _with_plants(scenario, random.Random(f"plants {seed}"))
 
 
 def _with_plants(scenario, dice):
     causes = ["none"] * 3 + ["steady"] * 5 + ["some steps"] * 2
-    causes += ["two ranks"] * 3 * (scenario.ranks >= 4) + ["hang", "hang", "hang", "killed"] * scenario.is_recording
+    causes += ["two ranks"] * 3 * (scenario.ranks >= 4) + [
+        "hang",
+        "hang",
+        "hang",
+        "killed",
+    ] * scenario.is_recording
     cause = dice.choice(["none", "none", "steady"] if scenario.is_pipeline else causes)
     if cause in ("none", "killed"):
         return replace(scenario, ending="killed" if cause == "killed" else None)
@@ -95,7 +103,13 @@ def _with_plants(scenario, dice):
     if cause == "some steps":
         steps, cost = tuple(sorted(dice.sample(range(3, scenario.steps - 2), 3))), dice.uniform(0.5, 2)
     ranks = dice.sample(range(scenario.ranks), 2 if cause == "two ranks" else 1)
-    plants = [Plant(rank, *dice.choice(places), steps, cost * dice.uniform(1, 1.2)) for rank in ranks]
+    chosen = [dice.choice(places) for _ in ranks]
+    if scenario.gpu and any(part == "host" for part, _ in chosen):
+        chosen = chosen[:1] * len(ranks)  # or the wait for one rank could absorb the other's delay whole
+    plants = [
+        Plant(rank, *place, steps, cost * dice.uniform(1, 1.2))
+        for rank, place in zip(ranks, chosen, strict=True)
+    ]
     if cause == "hang":
         hang = replace(plants[0], steps=(dice.randrange(3, scenario.steps - 2),), cost=0, us=FOREVER_US)
         return replace(scenario, ending="hang", plants=(hang,), uneven_lengths=False)

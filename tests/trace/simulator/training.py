@@ -16,8 +16,11 @@ class Run:
     """`noise` seeds the jitter, so two runs of one scenario are twins. With None there is no jitter."""
 
     def __init__(self, scenario, noise):
-        self.job, self._noise = scenario, None if noise is None else random.Random(f"{scenario.seed} {noise}")
-        self._machine = machine = random.Random(f"machine {scenario.seed}")
+        self.job, self._noise = (
+            scenario,
+            None if noise is None else random.Random(f"{scenario.family} {noise}"),
+        )
+        machine, self._pauses = (random.Random(f"{name} {scenario.family}") for name in ("machine", "pauses"))
         self.ranks = [
             Rank(1000 + machine.uniform(0, 3 * scenario.layer_us), scenario.queue_depth)
             for _ in range(scenario.ranks)
@@ -39,6 +42,8 @@ class Run:
         us = share * self.job.layer_us * self._speed[number]
         if self._noise:
             us *= self._noise.lognormvariate(0, self.job.jitter * (2 if part == "host" else 1))
+        if part == "host" and self.job.hiccups and self._pauses.random() < 0.03 / self.job.ranks:
+            us += self._pauses.uniform(0.5, 3) * self.job.layer_us  # to collect garbage
         for plant in self.job.plants:
             if (plant.rank, plant.part, plant.where) == (number, part, where) and self._step in plant.steps:
                 us += plant.us
@@ -79,11 +84,9 @@ class Run:
                 rank.now += self._us(number, "host", "fetch", 0.3)
 
     def _disturb(self):
-        """One rank compiles at the start, and any may pause to collect garbage."""
+        """One rank compiles at the start."""
         if self._step < self.job.warm_up_steps:
             self.ranks[self._cold_rank].now += 20 * self.job.layer_us
-        if self.job.hiccups and self._machine.random() < 0.15:
-            self._machine.choice(self.ranks).now += self._machine.uniform(0.5, 3) * self.job.layer_us
 
     def _data_parallel(self):
         job, ranks = self.job, self.ranks
@@ -146,7 +149,9 @@ def sized(scenario):
         affected = sum(step >= SETTLED for step in plant.steps) / (scenario.steps - SETTLED)
         missing = plant.cost * healthy
         while missing > 0.02 * healthy:
-            plant = replace(plant, us=plant.us + max(missing, 0.1 * healthy) / (6 if scenario.is_pipeline else 1))
+            plant = replace(
+                plant, us=plant.us + max(missing, 0.1 * healthy) / (6 if scenario.is_pipeline else 1)
+            )
             added = Run(replace(scenario, plants=(plant,)), None).step_us - healthy
             missing = plant.cost * healthy - added / affected
         plants.append(plant)

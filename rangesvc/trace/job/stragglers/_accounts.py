@@ -93,13 +93,20 @@ class Accounts:
     def behind_starving(self) -> Iterator[Account]:
         """The host's own time, whether the GPU starved then or later, in the ranges that feed the GPU."""
         budget = self.summary.budget
-        if budget is None:
+        if budget is None or not self.has_gpu:
             return
         feeding = {share.path[:depth] for share in self._shares for depth in range(len(share.path) + 1)}
         for path, row in self.rows.items():
             if path in feeding or (len(path) > 1 and path[:-1] in feeding):
                 yield Account("starved", path, np.maximum(self._own(row, "cpu_ns"), 0))
         yield Account("starved", (), self.grid.of_periods(list(range(len(budget.step))), budget.between_ns))
+
+    def outside_calls(self) -> Iterator[Account]:
+        """The host's time in all, less the calls to the GPU's runtime, in which it waits for its GPU."""
+        budget = self.summary.budget
+        if budget is not None and self.has_gpu and len(budget.calls_ns) == len(budget.period_ns):
+            ns = [period - calls for period, calls in zip(budget.period_ns, budget.calls_ns, strict=True)]
+            yield Account("starved", (), self.grid.of_periods(list(range(len(ns))), ns))
 
     def is_between_steps(self, path: Path) -> bool:
         return self.grid.has_steps and not (path in self.rows and self.rows[path].by_step.index)

@@ -17,7 +17,7 @@ from rangesvc.trace.job.stragglers._lateness import (
     low_median,
     median_of_others,
 )
-from rangesvc.trace.job.stragglers._waits import Path
+from rangesvc.trace.job.stragglers._waits import Odds, Path
 from rangesvc.trace.summary import KindName
 
 
@@ -46,12 +46,7 @@ class _Extra:
         self.parts: list[_Part] = []
 
     def add(self, account: Account, excess: Times) -> None:
-        columns = self._late.columns
-        ns = excess[self._late.row, columns]
-        if self._late.pattern != Pattern.STEADY:
-            # A delay after a step's last collective makes the rank late in the next step.
-            follows_calm = ~np.isin(columns - 1, columns) & (columns > 0)
-            ns = ns + np.where(follows_calm, excess[self._late.row, columns - 1], 0)
+        ns = self._late.lagged(excess)
         self.net += ns
         typical = float(low_median(ns))
         if typical > 0 and (len(ns) < 4 or typical > error_of_median(ns)):
@@ -84,32 +79,45 @@ def find_causes(
     """None for a rank whose own time does not show why it is late. `is_work` rules out the host's waits."""
     on_gpu = _extras(accounts.gpu_work(), lates)
     off_gpu = _extras((each for each in accounts.off_gpu() if is_work(each.path)), lates)
-    feeding = accounts.behind_starving() if accounts.has_gpu else ()
-    on_host = _extras((each for each in feeding if is_work(each.path)), lates)
-    return [_cause(accounts, *each, least) for each in zip(lates, on_gpu, off_gpu, on_host, strict=True)]
+    on_host = _extras((each for each in accounts.behind_starving() if is_work(each.path)), lates)
+    unblocked = _extras(accounts.outside_calls(), lates)
+    extras = zip(lates, on_gpu, off_gpu, on_host, unblocked, strict=True)
+    return [_cause(accounts, *each, least) for each in extras]
 
 
 def _cause(
-    accounts: Accounts, late: Late, on_gpu: _Extra, off_gpu: _Extra, on_host: _Extra, least: float
+    accounts: Accounts,
+    late: Late,
+    on_gpu: _Extra,
+    off_gpu: _Extra,
+    on_host: _Extra,
+    unblocked: _Extra,
+    least: float,
 ) -> Cause | None:
     ns = min(late.ns, float(low_median(on_gpu.net + off_gpu.net)))
     if ns < least:
         return None
     # Starved time alone can overstate a cause: a late rank starves in gaps that the others fill with waiting.
-    if on_gpu.ns >= off_gpu.ns or (on_gpu.ns >= least and on_gpu.ns >= min(off_gpu.ns, on_host.gross)):
+    host_ns = max(on_host.gross, unblocked.ns)
+    largest = max(off_gpu.parts, key=lambda part: part.ns, default=None)
+    if on_gpu.ns >= off_gpu.ns or on_gpu.ns >= max(least, host_ns):
         parts = on_gpu.parts
-    elif on_host.gross >= least:
+    elif largest is None or largest.kind != "starved":
+        parts = off_gpu.parts
+    elif on_host.gross >= max(least, unblocked.ns / 2):
         # Slow host code first uses up the host's lead, so the GPU may starve in a later range.
-        parts, ns = on_host.within(bool), min(ns, on_host.gross)
+        parts, ns = on_host.within(bool), min(ns, host_ns)
         if between := sum(part.ns for part in on_host.parts if not part.path):
             parts += _scaled(off_gpu.within(accounts.is_between_steps), between) or [
                 _Part("starved", (), between)
             ]
+    elif unblocked.ns >= least:
+        # The other hosts wait for their GPUs in the very range in which this one is slow.
+        parts, ns = off_gpu.parts, min(ns, host_ns)
+    elif len(largest.path) == 1 and accounts.waits.odds(largest.path) == Odds.STEP:
+        parts = off_gpu.parts  # as above, in a trace that lacks the calls that wait
     else:
-        parts = off_gpu.parts
-        is_spread = 2 * max((part.ns for part in parts), default=0) < off_gpu.gross
-        if accounts.has_gpu and is_spread:
-            return None  # a host that keeps pace, though behind the others, starves its GPU everywhere
+        return None  # its host is behind the others, but keeps their pace
     if late.pattern != Pattern.STEADY and 2 * sum(part.ns for part in parts) < ns:
         return None  # another cause each time
     return _locate(parts, ns)

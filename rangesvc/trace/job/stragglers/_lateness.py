@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum, auto
-from math import exp, lgamma, log, sqrt
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +14,13 @@ from rangesvc.trace.model import Column
 from rangesvc.trace.summary import Mask
 
 #: How many of the first steps may be slow for no lasting reason, in a short trace.
-_WARM_UP_STEPS = 3
-#: The most that a finding may owe to chance, where any rank has a hiccup now and then.
-_CHANCE = 0.002
+WARM_UP_STEPS = 3
 
 
 class Pattern(Enum):
     STEADY = auto()
     SOME_STEPS = auto()
-    CHANCE = auto()  # once, or no more often than other ranks
+    CHANCE = auto()  # late in some steps, and not shown to be more than that
 
 
 class Late(NamedTuple):
@@ -30,6 +28,14 @@ class Late(NamedTuple):
     pattern: Pattern
     columns: Column
     ns: float  # in the median of those steps
+
+    def lagged(self, excess: Times) -> Times:
+        """Its part of `excess` in each late step. A delay after a step's last collective shows in the next."""
+        own: Times = excess[self.row, self.columns]
+        if self.pattern == Pattern.STEADY:
+            return own
+        before = np.where(self.columns > 0, excess[self.row, self.columns - 1], 0)
+        return before if before.clip(0).sum() > own.clip(0).sum() else own
 
 
 def median_of_others(times: Times, *, high: bool) -> Times:
@@ -59,46 +65,34 @@ def settled(steps: int) -> Column:
 def find_late(waits: Times, least: float) -> Iterator[Late]:
     """The ranks that wait at least `least` less than most of the others do, beyond noise."""
     columns = settled(waits.shape[1])
-    lateness = (median_of_others(waits, high=False) - waits)[:, columns]
+    from_the_start = median_of_others(waits, high=False) - waits
+    lateness = from_the_start[:, columns]
     typical, errors = low_median(lateness), error_of_median(lateness)
     # Few figures give a poor estimate of the noise, so they must clear it by more.
     margin = 3 + 8 / max((len(waits) - 1) * (len(columns) - 1), 1)
     is_steady = typical >= np.maximum(least, margin * np.maximum(errors, np.median(errors)))
     is_steady &= (lateness >= least / 2).mean(axis=1) > 0.75
 
-    # A low quantile of a normal deviation, which holds even if half of the steps are late.
-    sigma = np.quantile(np.abs(lateness - typical[:, None]), 0.3) / 0.385
-    spikes = (lateness >= max(2 * least, 4 * sigma)) & ~is_steady[:, None]
-    counts = spikes.sum(axis=1)
-    for row in np.flatnonzero(is_steady | (counts > 0)).tolist():
-        late = lateness[row] >= least / 2 if is_steady[row] else spikes[row]
-        if _is_warm_up(late, int(columns[0])):
+    # From a low quantile of a normal deviation, which holds even if over half of the steps are late.
+    sigma = min(np.quantile(np.abs(lateness - centre), 0.3) for centre in (0, typical[:, None])) / 0.385
+    spikes = from_the_start >= max(2 * least, 4 * sigma)
+    for row in np.flatnonzero(is_steady | spikes.any(axis=1)).tolist():
+        own = from_the_start[row]
+        is_late = own >= least / 2 if is_steady[row] else spikes[row]
+        calm, late = np.abs(own[~is_late]), columns[_after_warm_up(is_late)[columns]]
+        if not len(late):
             continue
-        ns = float(low_median(lateness[row, late]))
-        if is_steady[row]:
-            yield Late(row, Pattern.STEADY, columns[late], ns)
-        elif late.all() or ns >= 4 * np.quantile(np.abs(lateness[row, ~late]), 0.7):
-            costs_enough = lateness[row, late].sum() >= 0.4 * least * len(columns)
-            if costs_enough:
-                recurs = _beats_chance(counts, row)
-                yield Late(row, Pattern.SOME_STEPS if recurs else Pattern.CHANCE, columns[late], ns)
+        ns = float(low_median(own[late]))
+        stands_out = not len(calm) or ns >= 4 * low_median(calm)
+        costs_enough = own[late].sum() >= 0.4 * least * len(columns)
+        if is_steady[row] or (stands_out and costs_enough):
+            yield Late(row, Pattern.STEADY if is_steady[row] else Pattern.CHANCE, late, ns)
 
 
-def _is_warm_up(late: Mask, skipped: int) -> bool:
-    until = int(np.flatnonzero(late)[-1]) + 1
-    return until < len(late) and until + skipped <= max(_WARM_UP_STEPS, len(late) // 10)
-
-
-def _beats_chance(counts: Column, row: int) -> bool:
-    """Whether a rank is late more often than the others' hiccups would explain."""
-    count, others = int(counts[row]), np.sort(np.delete(counts, row))
-    if len(others) >= 3 and others[-1] > 1:
-        others = others[:-1]  # which may be a second straggler
-    expected = float(others.mean())
-    if count < 2 or count <= expected:
-        return False
-    if not expected:
-        return True
-    # The Poisson distribution's tail, bounded by a geometric series.
-    tail = exp(count * log(expected) - expected - lgamma(count + 1)) / (1 - expected / (count + 1))
-    return len(counts) * tail < _CHANCE
+def _after_warm_up(late: Mask) -> Mask:
+    """Leaves out the first steps, if the rank is late in them and then catches up."""
+    warm_up = max(WARM_UP_STEPS, len(late) // 10)
+    if not late[warm_up:].any() and not late[-1]:
+        return np.zeros_like(late)
+    first_calm = int(late.argmin())
+    return late & (np.arange(len(late)) >= (first_calm if first_calm <= warm_up else 0))

@@ -21,6 +21,7 @@ from rangesvc.trace.job.stragglers._lateness import (
     median_of_others,
     settled,
 )
+from rangesvc.trace.job.stragglers._recurrence import with_recurrence
 from rangesvc.trace.job.stragglers._waits import Odds, Path, can_tell
 from rangesvc.trace.summary import Straggler
 
@@ -62,6 +63,7 @@ class SlowRanks:
                 break
             sees_waits |= signal.place == _sentences.IN_COLLECTIVES
             lates = [late for late in self._lates(signal) if late.row not in found]
+            lates = with_recurrence(self._accounts, lates, self._least)
             causes = find_causes(self._accounts, lates, signal.is_work, self._least) if lates else []
             for late, cause in zip(lates, causes, strict=True):
                 if cause and late.pattern != Pattern.CHANCE and not self._ran_once(late, cause):

@@ -7,7 +7,7 @@
 from rangesvc.trace.summary.budget._assumptions import budget_assumptions
 from rangesvc.trace.summary.budget._owners import Kind, Owners, add_up, find_owners
 from rangesvc.trace.summary.budget._pace import find_pace
-from rangesvc.trace.summary.budget._periods import Periods, find_periods
+from rangesvc.trace.summary.budget._periods import Periods, find_periods, time_in_calls
 from rangesvc.trace.summary.budget._schema import Budget, KindName, Share
 
 __all__ = [
@@ -22,4 +22,5 @@ __all__ = [
     "find_owners",
     "find_pace",
     "find_periods",
+    "time_in_calls",
 ]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rangesvc.trace.attribution import Attribution
-from rangesvc.trace.model import NONE, Column, Table, rows_by_value, union_by_group
+from rangesvc.trace.model import NONE, Calls, Column, Table, rows_by_value, sum_by_group, union_by_group
 
 _EARLIEST = np.iinfo(np.int64).min
 
@@ -56,6 +56,15 @@ def find_periods(attribution: Attribution, trusted: NDArray[np.bool_]) -> Period
         between=between,
     )
     return periods.take(is_whole)
+
+
+def time_in_calls(calls: Calls, periods: Periods) -> Column:
+    """For each period, the length of the calls that begin in it, on any thread."""
+    if not len(periods):
+        return periods.start
+    period = np.searchsorted(periods.start, calls.start, side="right") - 1
+    inside = (period != NONE) & (calls.start < periods.end[period])
+    return sum_by_group(period[inside], (calls.end - calls.start)[inside], len(periods))
 
 
 def _whole_trace(attribution: Attribution, trusted: NDArray[np.bool_]) -> Periods:

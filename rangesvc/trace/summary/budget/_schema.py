@@ -33,3 +33,5 @@ class Budget(Struct):
     starved_between_ns: list[int] = field(default_factory=list)
     #: The period without the host's lead over the GPU, which makes it the time of one step: see `find_pace`.
     pace_ns: list[int] = field(default_factory=list)
+    #: The host's time in calls to the GPU's runtime, which is where it waits for the GPU.
+    calls_ns: list[int] = field(default_factory=list)
