@@ -42,9 +42,9 @@ class Pace:
                 skipped = warm_up([self.ns[index] for index in indices])
                 self.kept.setdefault(rank, []).extend(indices[skipped:])
 
-    def slowest(self) -> StepTimes:
+    def slowest(self, baseline: StepTimes | None = None) -> StepTimes:
         """A job goes at the pace of its slowest rank."""
-        ranks = (StepTimes([self.ns[index] for index in kept]) for kept in self.kept.values())
+        ranks = (StepTimes([self.ns[index] for index in kept], baseline) for kept in self.kept.values())
         return max(ranks, key=lambda times: times.mean_ns)
 
 
@@ -62,7 +62,8 @@ class PeriodGate:
         self.change: PeriodChange | None = None
         self.doubts: list[str] = []
         if all(pace.kept for pace in self.paces):
-            old, new = (pace.slowest() for pace in self.paces)
+            old = self.paces[0].slowest()
+            new = self.paces[1].slowest(old)
             mean = self._figure(*compare_means(old, new))
             self.change = PeriodChange(basis, mean, self._typical(old, new, mean))
             if limit and old.times != new.times:  # equal to the nanosecond, they are one recording

@@ -16,8 +16,8 @@ def warm_up(times: Sequence[int]) -> int:
     """How many steps to leave out: the first, and the slow ones after it, up to a third of the run."""
     if len(times) < 2:
         return 0
-    longest = _longest_ordinary(times[1:])
-    count = 1 if len(times) >= _FEWEST_TO_SPARE_ONE or times[0] > longest else 0
+    count = 1 if len(times) >= _FEWEST_TO_SPARE_ONE or times[0] > _longest_ordinary(times[1:]) else 0
+    longest = _longest_ordinary(times[max(len(times) // 3, 1) :])  # of the steps that cannot be a warm-up
     while count < len(times) // 3 and min(times[: count + 1]) > longest:
         count += 1
     return count
@@ -32,9 +32,12 @@ def _longest_ordinary(times: Sequence[int]) -> float:
 class StepTimes:
     """Ordinary steps and stalls, apart. As one sample, new stalls would hide in the noise that they make."""
 
-    def __init__(self, times: Sequence[int]) -> None:
+    def __init__(self, times: Sequence[int], baseline: StepTimes | None = None) -> None:
         self.times = times
         longest = _longest_ordinary(times)
+        if baseline and 4 * sum(ns <= baseline.longest for ns in times) >= len(times):
+            longest = min(longest, baseline.longest)  # stalls can be half of the steps, and so the median
+        self.longest: float = longest
         self.ordinary = [ns for ns in times if ns <= longest]
         self.stalls = [at for at, ns in enumerate(times) if ns > longest]
         self._ordinary_ns = fmean(self.ordinary)
@@ -45,7 +48,8 @@ class StepTimes:
 
     def _interval(self) -> int | None:
         gaps = {later - earlier for earlier, later in pairwise(self.stalls)}
-        if len(gaps) != 1:
+        # Any two stalls have one gap, so they must also be alike.
+        if len(gaps) != 1 or (len(self.stalls) == 2 and max(self._excess) > 1.5 * min(self._excess)):
             return None
         gap = gaps.pop()
         # A stall that would follow the last step is not in the trace, so that end has one step to spare.
@@ -55,6 +59,18 @@ class StepTimes:
     def stalled_ns(self) -> float:
         """What the stalls add to the mean."""
         return self.rate * fmean(self._excess) if self.stalls else 0
+
+    def excess_not_in(self, other: StepTimes) -> list[float]:
+        """Of the stalls that the other run lacks. Two ranks can feel one stall a step apart."""
+        theirs = dict(zip(other.stalls, other._excess, strict=True))
+        lacking = []
+        for at, ns in zip(self.stalls, self._excess, strict=True):
+            twins = [near for near in (at, at - 1, at + 1) if theirs.get(near, 0) >= ns / 2]
+            if twins:
+                del theirs[twins[0]]
+            else:
+                lacking.append(ns)
+        return lacking
 
     @property
     def mean_ns(self) -> int:
@@ -71,16 +87,16 @@ class StepTimes:
 
 def compare_means(old: StepTimes, new: StepTimes) -> tuple[int, int, int | None]:
     """The two means, and the noise of their difference, which is None with one step in each run."""
-    on_schedule = bool(old.stalls) and old.stalls == new.stalls
-    if on_schedule:  # so the longer run knows better how rare they are
+    by_chance = [] if old.stalls == new.stalls else old.excess_not_in(new)
+    if not by_chance and len(old.stalls) == len(new.stalls):  # the longer run knows better how rare they are
         old.rate = new.rate = min(old.rate, new.rate)
     if len(old.times) == len(new.times) == 1:
         return old.mean_ns, new.mean_ns, None
     # Close to Student's t at 99%: few steps say little about their own spread.
     errors = 2.5 + 4 / max(len(old.ordinary) + len(new.ordinary) - 2, 1)
     noise = errors * sqrt(old.squared_error + new.squared_error)
-    if old.stalls and not old.interval and not on_schedule:
+    if by_chance and not old.interval:
         # What struck the baseline by chance can strike the next run more often, or less.
         most = 2 if new.stalls else 1
-        noise += old.stalled_ns * min(most, 2.5 * sqrt(2 / len(old.stalls)))
+        noise += sum(by_chance) / len(old.times) * min(most, 2.5 * sqrt(2 / len(by_chance)))
     return old.mean_ns, new.mean_ns, round(noise)

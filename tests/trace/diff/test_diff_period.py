@@ -211,3 +211,19 @@ def test_a_view_changes_the_rows_and_not_the_period(gate, view, row):
     diff = gate(run(1000), run(1500), **view)
     assert diff.period.mean.change_percent == 50 and diff.period.grew.after_ns <= 3_000_000
     assert row in [change.path for change in diff.ranges if change.regression]
+
+
+@pytest.mark.parametrize("at", [4, 5])
+def test_a_checkpoint_in_both_runs_is_no_noise(gate, at):
+    before, after = jittery(1, 12, by=5), jittery(2, 12, by=5)
+    before[4] += 4000
+    after[at] += 4000
+    assert gate(steps(before), steps(after)).verdict == "passed"
+    after[8] += 1000
+    after[10] += 1000
+    assert gate(steps(before), steps(after)).verdict == "failed"
+
+
+def test_slow_steps_fail_even_where_they_are_the_median(gate):
+    after = [200, 200, 200, 2000, 2010, 200, 2020, 2000, 200]
+    assert gate(steps(jittery(1, 9, by=5)), steps(after)).verdict == "failed"
