@@ -36,6 +36,7 @@ from rangesvc.trace.views import Grouping, flatten
 
 _Path = tuple[str, ...]
 _Value = TypeVar("_Value")
+_PERIOD_COLUMNS = [name for name in Budget.__struct_fields__ if name != "shares"]
 
 
 class Part(NamedTuple):
@@ -116,17 +117,21 @@ class Total:
     def _add_budget(self, added: Budget | None) -> None:
         """Call this before the part's sources and steps are added."""
         total, budget = self._summary, self._summary.budget
-        if budget is None or added is None:
+        if (
+            budget is None
+            or added is None
+            or len({len(getattr(added, name)) for name in _PERIOD_COLUMNS}) > 1
+        ):
             total.budget = None
             return
         earlier = len(budget.period_ns)
-        budget.source += [source + len(total.sources) for source in added.source]
-        budget.step += [None if step is None else step + len(total.steps) for step in added.step]
-        budget.period_ns += added.period_ns
-        budget.between_ns += added.between_ns
-        budget.calls_ns += added.calls_ns
-        budget.starved_between_ns += added.starved_between_ns
-        budget.pace_ns += added.pace_ns
+        added = replace(
+            added,
+            source=[source + len(total.sources) for source in added.source],
+            step=[None if step is None else step + len(total.steps) for step in added.step],
+        )
+        for name in _PERIOD_COLUMNS:
+            getattr(budget, name).extend(getattr(added, name))
         for share in added.shares:
             if (share.kind, share.path) not in self._shares:
                 budget.shares.append(Share(share.kind, share.path))
@@ -167,7 +172,7 @@ class Total:
         durations = {
             path: None if ns is None else np.frombuffer(ns, dtype=np.int64)
             for path, ns in self._durations.items()
-            if ns != b""
+            if ns is None or len(ns)
         }
         flat = flatten(tree, by, durations)
         flat.gpu.kernels = flat.gpu.kernels[:kernels]
@@ -229,15 +234,7 @@ def _of_the_ranks(budget: Budget, rank_of_source: list[int | None]) -> Budget:
         if rows := [row for row, period in enumerate(share.period) if period in position]:
             periods = [position[period] for period in pick(share.period, rows)]
             shares.append(replace(share, period=periods, ns=pick(share.ns, rows)))
-    return replace(
-        budget,
-        source=pick(budget.source, kept),
-        step=pick(budget.step, kept),
-        period_ns=pick(budget.period_ns, kept),
-        between_ns=pick(budget.between_ns, kept),
-        calls_ns=pick(budget.calls_ns, kept),
-        shares=shares,
-    )
+    return Budget(shares=shares, **{name: pick(getattr(budget, name), kept) for name in _PERIOD_COLUMNS})
 
 
 def _add_gpu(total: Gpu, gpu: Gpu, *, is_first: bool) -> None:

@@ -19,17 +19,17 @@ def identify(summary: Summary, key: ProcessKey, timeline: Timeline, *, is_alone:
         for row in summary.ranges:
             row.by_rank = RankSeries()
     worker = worker_in_name(timeline.path)
-    if (
-        worker and is_alone and source.pid in (None, worker.pid)
-    ):  # otherwise the name is the user's own, like worker_0
+    # With another pid, the name is the user's own, like worker_0.
+    if worker and is_alone and source.pid in (None, worker.pid):
         source.host, source.pid = source.host or worker.host, worker.pid
     source.host = source.host and json_name(source.host)
     # A GPU may still be at work when the next window opens, so its times are the last resort.
-    tables = [table for table in (slices, timeline.calls) if len(table)] or [timeline.work]
-    if len(tables[0]):
+    on_host = [(table.start, table.end) for table in (slices, timeline.calls) if len(table)]
+    times = on_host or [(timeline.work.start, timeline.work.end)]
+    if on_host or len(timeline.work):
         offset = identity.epoch_offset_ns or timeline.epoch_offset_ns
-        source.start_ns = min(int(table.start.min()) for table in tables) + offset
-        source.end_ns = max(int(table.end.max()) for table in tables) + offset
+        source.start_ns = min(int(start.min()) for start, _ in times) + offset
+        source.end_ns = max(int(end.max()) for _, end in times) + offset
     if len(numbers := slices.step[slices.step != NONE]):
         source.first_step, source.last_step = int(np.min(numbers)), int(np.max(numbers))
     return source

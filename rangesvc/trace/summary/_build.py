@@ -28,7 +28,14 @@ from rangesvc.trace.summary._schema import (
     Summary,
 )
 from rangesvc.trace.summary._steps import step_indices, time_steps
-from rangesvc.trace.summary.budget import add_up, budget_assumptions, find_owners, find_pace, find_periods, time_in_calls
+from rangesvc.trace.summary.budget import (
+    add_up,
+    budget_assumptions,
+    find_owners,
+    find_pace,
+    find_periods,
+    time_in_calls,
+)
 from rangesvc.trace.summary.metrics import Facts, FlatRollup, Rollup, measure
 
 _NEVER = np.iinfo(np.int64).max

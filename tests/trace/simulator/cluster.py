@@ -1,4 +1,4 @@
-"""Hosts that launch work, GPUs that run it later, and collectives that end together. Times are true, in us."""
+"""Hosts that launch work, GPUs that run it later, and collectives that end together. True times, in us."""
 
 from contextlib import contextmanager
 from typing import NamedTuple

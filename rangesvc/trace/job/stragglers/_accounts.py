@@ -104,7 +104,7 @@ class Accounts:
     def outside_calls(self) -> Iterator[Account]:
         """The host's time in all, less the calls to the GPU's runtime, in which it waits for its GPU."""
         budget = self.summary.budget
-        if budget is not None and self.has_gpu and len(budget.calls_ns) == len(budget.period_ns):
+        if budget is not None and self.has_gpu:
             ns = [period - calls for period, calls in zip(budget.period_ns, budget.calls_ns, strict=True)]
             yield Account("starved", (), self.grid.of_periods(list(range(len(ns))), ns))
 

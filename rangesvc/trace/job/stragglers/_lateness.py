@@ -30,7 +30,7 @@ class Late(NamedTuple):
     ns: float  # in the median of those steps
 
     def lagged(self, excess: Times) -> Times:
-        """Its part of `excess` in each late step. A delay after a step's last collective shows in the next."""
+        """Its part of `excess` in each late step. A delay after the last collective shows a step later."""
         own: Times = excess[self.row, self.columns]
         if self.pattern == Pattern.STEADY:
             return own
@@ -42,7 +42,8 @@ def median_of_others(times: Times, *, high: bool) -> Times:
     """For each rank, in each step. Of two middles, pick the one that makes a rank stand out less."""
     ordered = np.sort(times, axis=0)
     middle = (len(times) - 1) // 2 if high else (len(times) - 2) // 2
-    return np.where(times <= ordered[middle], ordered[middle + 1], ordered[middle])
+    median: Times = np.where(times <= ordered[middle], ordered[middle + 1], ordered[middle])
+    return median
 
 
 def low_median(times: Times) -> Times:
@@ -64,12 +65,12 @@ def settled(steps: int) -> Column:
 
 def find_late(waits: Times, least: float) -> Iterator[Late]:
     """The ranks that wait at least `least` less than most of the others do, beyond noise."""
-    columns = settled(waits.shape[1])
     from_the_start = median_of_others(waits, high=False) - waits
-    lateness = from_the_start[:, columns]
+    columns = settled(waits.shape[1])
+    lateness = from_the_start[:, _without_cold_start(from_the_start, least)]
     typical, errors = low_median(lateness), error_of_median(lateness)
     # Few figures give a poor estimate of the noise, so they must clear it by more.
-    margin = 3 + 8 / max((len(waits) - 1) * (len(columns) - 1), 1)
+    margin = 3 + 8 / max((len(waits) - 1) * (lateness.shape[1] - 1), 1)
     is_steady = typical >= np.maximum(least, margin * np.maximum(errors, np.median(errors)))
     is_steady &= (lateness >= least / 2).mean(axis=1) > 0.75
 
@@ -79,14 +80,26 @@ def find_late(waits: Times, least: float) -> Iterator[Late]:
     for row in np.flatnonzero(is_steady | spikes.any(axis=1)).tolist():
         own = from_the_start[row]
         is_late = own >= least / 2 if is_steady[row] else spikes[row]
-        calm, late = np.abs(own[~is_late]), columns[_after_warm_up(is_late)[columns]]
+        if not is_steady[row] and not is_late.all():
+            is_late = is_late & (own >= 4 * low_median(np.abs(own[~is_late])))
+        late = columns[_after_warm_up(is_late)[columns]]
         if not len(late):
             continue
         ns = float(low_median(own[late]))
-        stands_out = not len(calm) or ns >= 4 * low_median(calm)
         costs_enough = own[late].sum() >= 0.4 * least * len(columns)
-        if is_steady[row] or (stands_out and costs_enough):
+        if is_steady[row] or costs_enough:
             yield Late(row, Pattern.STEADY if is_steady[row] else Pattern.CHANCE, late, ns)
+
+
+def _without_cold_start(lateness: Times, least: float) -> Column:
+    """The columns after every rank's warm-up, in which a slow rank waits too and seems to be quick."""
+    columns = settled(lateness.shape[1])
+    if lateness.shape[1] < 2 * WARM_UP_STEPS:
+        return columns
+    is_late = lateness >= least
+    catches_up = is_late[:, WARM_UP_STEPS:].mean(axis=1) < 0.5
+    cold = np.logical_and.accumulate(is_late[catches_up, 1:WARM_UP_STEPS], axis=1).any(axis=0)
+    return columns[int(cold.sum()) :]
 
 
 def _after_warm_up(late: Mask) -> Mask:

@@ -57,7 +57,8 @@ class SlowRanks:
 
     def verdict(self) -> Verdict:
         found: dict[int, tuple[float, Straggler]] = {}
-        doubts, sees_waits = [], False
+        doubts: list[tuple[float, str]] = []
+        sees_waits = False
         for signal in self._signals():
             if signal.place is None and (found or doubts):
                 break
