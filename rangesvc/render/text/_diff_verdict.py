@@ -18,8 +18,8 @@ _KINDS = {
     "communication": "communication",
     "copy": "copies",
     "starved": "the GPU starved",
-    "queued": "the GPU idle with work queued",
-    "unknown": "the GPU idle for an unknown reason",
+    "queued": "launched work waiting",
+    "unknown": "time that the trace cannot account for",
     "host": "time",
 }
 

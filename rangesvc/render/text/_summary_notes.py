@@ -28,7 +28,7 @@ def print_notes(summary: Summary, *, explain_share: bool = True) -> None:
             f"GPU: compute {format_duration(gpu.compute_ns)}, "
             f"communication {format_duration(gpu.communication_ns)} "
             f"({format_duration(gpu.exposed_communication_ns)} exposed), "
-            f"idle {format_duration(gpu.idle_ns)}. --breakdown splits each range."
+            f"idle {format_duration(gpu.idle_ns)} in the gaps. --breakdown splits each range."
         )
     if summary.straggler:
         notes.append(f"Straggler: {summary.straggler.evidence}")

@@ -145,6 +145,7 @@ def _print_breakdown(summary: Summary) -> None:
             lines.append(Line(len(row.path) - 1, row.path[-1], _cells(metrics, row, brief=True)))
     lines.append(_total_line(metrics, summary))
     print("", *lay_out(lines), sep="\n")
+    print('"idle" is only the gaps from the GPU\'s first work to its last. "starved" covers whole steps.')
 
 
 def _print_ranks(summary: Summary) -> None:

@@ -110,7 +110,8 @@ def _advise(attribution: Attribution, blacklist: Sequence[str]) -> Advice:
     work_step = step_indices(attribution, attribution.work_step)
     steps = time_steps(attribution, work_step, trusted)
     counted = counted_among(steps, _steps_holding_ranges(attribution))
-    lacking = set(attribution.call_step[launches_without_work(timeline)].tolist())
+    lossy = set(attribution.call_step[attribution.lossy_replays.launch].tolist())
+    lacking = lossy | set(attribution.call_step[launches_without_work(timeline)].tolist())
     # Only a step with all its kernels in the trace can be modelled.
     complete = [at for at in counted if steps[at].gpu_period_ns is not None and rows[at] not in lacking]
     if not counted:
@@ -120,7 +121,9 @@ def _advise(attribution: Attribution, blacklist: Sequence[str]) -> Advice:
 
     typical = typical_step(steps, complete or counted)
     inside = (work_step == typical) & trusted
-    if _is_replayed(attribution, inside):
+    if rows[typical] in lossy:
+        advice = _advice("missing_kernels")
+    elif _is_replayed(attribution, inside):
         advice = _advice("replayed")
     elif not (timeline.work.kind[inside] == WorkKind.KERNEL).any():
         advice = _advice("no_kernels")

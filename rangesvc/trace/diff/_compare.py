@@ -84,6 +84,8 @@ def compare(
     diff.notes = list(_notes(diff, runs, outside))
     if fail_over is not None:
         diff.doubts = [*_doubts(diff, runs), *gate.doubts]
+        if measure == "gpu_ns":
+            _allow_for_lost_kernels(diff, before, after, fail_over)
         if period is None and not diff.doubts and _pauses_grew(runs, calls, fail_over):
             diff.doubts.append("the trace takes longer for each call, and only steps would show by how much")
         diff.verdict = _verdict(diff)
@@ -217,6 +219,17 @@ def _doubts(diff: Diff, runs: tuple[Run, Run]) -> Iterator[str]:
     # A summary that was saved without a budget did not look for the optimizer's steps either.
     elif diff.period is None and (before.steps or (after.steps and before.budget is not None)):
         yield "a run has no whole step"
+
+
+def _allow_for_lost_kernels(diff: Diff, before: Summary, after: Summary, limit: Fraction) -> None:
+    """GPU time that the profiler dropped would pass for a change. The period does not depend on it."""
+    for name, summary in (("BEFORE", before), ("AFTER", after)):
+        lost_ns = sum(flag.ns for flag in summary.warnings if flag.kind == "lost_kernels")
+        if 100 * lost_ns > limit * summary.gpu.ns:
+            diff.doubts.append(f"the profiler lost kernels of {name}; record it again")
+            if summary is before:
+                for change in filter(None, [*diff.ranges, diff.outside]):
+                    change.regression = False
 
 
 def _pauses_grew(runs: tuple[Run, Run], calls: list[tuple[int, int]], limit: Fraction) -> bool:

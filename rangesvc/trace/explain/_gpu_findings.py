@@ -12,15 +12,13 @@ from rangesvc.trace.summary import job_ranks
 
 _BOUND_BY_GPU = 2 / 3
 _MOST_NAMED = 3
-# The delay before a launched kernel begins is a few microseconds.
-_LONGEST_DELAY_NS = 25_000
 
 _LEADS = {
     "compute": "The GPU is the limit: it computes for {}.",
     "communication": "Communication is exposed for {}, with no compute beside it.",
     "copy": "The GPU only copies or sets memory for {}.",
-    "queued": "The GPU is idle for {} though its next work is launched.",
-    "unknown": "The trace shows no GPU work for {}, and cannot tell why.",
+    "queued": "Launched work waits for {}, while the trace shows nothing on the GPU.",
+    "unknown": "The trace shows no GPU work for {}, and cannot tell what the GPU did.",
 }
 
 
@@ -62,12 +60,11 @@ def _on_copies(tally: Tally) -> str:
 
 
 def _on_queued(tally: Tally) -> str:
-    queued_ns = sum(sum(share.ns) for share in tally.budget.shares if share.kind == "queued")
-    if queued_ns <= _LONGEST_DELAY_NS * tally.summary.gpu.events:
+    if not tally.may_hide_work:
         return "That is about the delay before each kernel, which fewer and larger kernels would cut."
     return (
-        "That is too long for the delay before each kernel. The trace may lack kernels, "
-        "or the GPU may be waiting for an event or running another process's work."
+        "That is too long for the delay before each kernel. The trace may lack kernels, such as those "
+        "launched before it began, or the GPU may be waiting for an event or running another process's work."
     )
 
 

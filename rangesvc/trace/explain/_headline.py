@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from rangesvc._util import format_duration
 from rangesvc.trace.explain._slow_steps import SlowSteps
 from rangesvc.trace.explain._tally import NOTABLE, Tally
-from rangesvc.trace.explain._words import ACTIVITIES, listed, percent, quote, sentences
+from rangesvc.trace.explain._words import listed, percent, quote, sentences
 from rangesvc.trace.summary import Summary
 
 _MOST_NAMED = 3
+# A range is stuck once it has been open for this many times the longest whole step.
+_STUCK_RATIO = 2
 
 
 def headline(tally: Tally, slow_steps: SlowSteps | None) -> str:
@@ -21,7 +24,8 @@ def headline(tally: Tally, slow_steps: SlowSteps | None) -> str:
     return sentences(
         on_ranks(tally.summary),
         f"{length}: {_host_shares(tally) if on_host_alone else _gpu_shares(tally)}.",
-        slow_steps.without_them() if slow_steps else "",
+        slow_steps.without_them() if slow_steps else _pace(tally),
+        _stuck(tally),
     )
 
 
@@ -42,6 +46,32 @@ def on_ranks(summary: Summary) -> str:
     )
 
 
+def _stuck(tally: Tally) -> str:
+    """A step that never ended is in no share, though it may be most of the run."""
+    summary = tally.summary
+    if not tally.has_steps or any(each.hung for each in summary.stragglers):
+        return ""
+    sources = {step.source for step in summary.steps if step.unfinished}
+    longest_ns = max(tally.budget.period_ns[period] for period in tally.periods)
+    open_ranges = (each for each in summary.open_ranges if each.source in sources)
+    stuck = max(open_ranges, key=lambda each: each.ns, default=None)
+    if stuck is None or stuck.ns < _STUCK_RATIO * longest_ns:
+        return ""
+    return f"The last step never ended: {quote(stuck.path)} had been open for {format_duration(stuck.ns)}."
+
+
+def _pace(tally: Tally) -> str:
+    """The trace's two ends can make the mean period differ from the time that each further step costs."""
+    if not tally.has_steps:
+        return ""
+    pace_ns = sum(tally.budget.pace_ns[period] for period in tally.periods)
+    if abs(pace_ns - tally.period_ns) < NOTABLE * tally.period_ns:
+        return ""
+    if pace_ns < tally.period_ns:
+        return f"Without the GPU work from before the first step, it takes {tally.mean(pace_ns)}."
+    return f"With the usual time between steps after the last one too, it takes {tally.mean(pace_ns)}."
+
+
 def _host_shares(tally: Tally) -> str:
     places = [place for place in tally.places if place.ns >= NOTABLE * tally.period_ns][:_MOST_NAMED]
     return listed([f"{percent(place.ns, tally.period_ns)} {tally.where(place)}" for place in places])
@@ -51,7 +81,7 @@ def _gpu_shares(tally: Tally) -> str:
     shares: list[str] = []
     for kind, ns in tally.kinds.most_common():
         if ns >= NOTABLE * tally.period_ns:
-            share = f"{ACTIVITIES[kind]} for {percent(ns, tally.period_ns)}{'' if shares else ' of it'}"
+            share = f"{tally.activity(kind)} for {percent(ns, tally.period_ns)}{'' if shares else ' of it'}"
             for place in tally.places:
                 if place.kind == kind == "starved" and 2 * place.ns > ns:
                     share += f" (mostly {tally.where(place)})"

@@ -92,6 +92,8 @@ def _advice(tally: Tally, place: Place, look: Look | None) -> str:
     gap = look.gap if look else None
     if not place.path and not place.children and not (gap and gap.frames) and not tally.concurrent_range():
         return "Put ranges round that code to see what it is."
+    if not starved and not place.path and not place.children:
+        return ""  # the thread may only be waiting for the others
     if not starved:
         return "Add ranges inside it to narrow that down."
     if gap and gap.after:

@@ -8,7 +8,7 @@ from statistics import median_low
 from rangesvc.trace.explain._places import fold
 from rangesvc.trace.explain._schema import Entry, Finding
 from rangesvc.trace.explain._tally import Tally
-from rangesvc.trace.explain._words import ACTIVITIES, listed, percent, sentences
+from rangesvc.trace.explain._words import listed, percent, sentences
 
 _SLOW_RATIO = 2
 _LEAST_OF_TOTAL = 0.1
@@ -48,7 +48,7 @@ class SlowSteps:
                 places[0].kind,
                 slow.where(places[0]),
             )
-            doing = "is" if kind == "host" else f"is time in which the GPU {ACTIVITIES[kind]},"
+            doing = "is" if kind == "host" else f"is time in which the GPU {slow.activity(kind)},"
             cause = f"Of it, {share} {doing} {where}."
         if self._is_warm_up:
             advice = "That looks like a warm-up: record later steps to leave it out."

@@ -8,12 +8,14 @@ from collections.abc import Iterable
 from rangesvc._util import format_duration
 from rangesvc.trace.explain._places import Place, fold
 from rangesvc.trace.explain._schema import Entry
-from rangesvc.trace.explain._words import percent, quote
+from rangesvc.trace.explain._words import ACTIVITIES, percent, quote
 from rangesvc.trace.summary import Budget, Range, Summary
 
 #: The share of the period below which a finding would be noise.
 NOTABLE = 0.05
 _NEARLY_ALL = 0.9
+# The delay before a launched kernel begins is a few microseconds.
+_LONGEST_DELAY_NS = 25_000
 
 
 class Tally:
@@ -47,6 +49,18 @@ class Tally:
     def amount(self, ns: int) -> str:
         """Such as `2.00 ms a step (25%)`."""
         return f"{self.mean(ns)}{' a step' if self.has_steps else ''} ({percent(ns, self.period_ns)})"
+
+    @property
+    def may_hide_work(self) -> bool:
+        """Whether there is too much queued time for the delay before each kernel to explain."""
+        queued_ns = sum(sum(share.ns) for share in self.budget.shares if share.kind == "queued")
+        return queued_ns > _LONGEST_DELAY_NS * self.summary.gpu.events
+
+    def activity(self, kind: str) -> str:
+        """It goes on from "the GPU"."""
+        return (
+            "shows nothing with work queued" if kind == "queued" and self.may_hide_work else ACTIVITIES[kind]
+        )
 
     def time_in(self, place: Place) -> int:
         return sum(entry.ns for entry in self.entries if entry.kind == place.kind and place.holds(entry.path))

@@ -98,6 +98,9 @@ def test_an_unfinished_step_is_in_no_share(tmp_path, capsys):
     explanation = explain(path)
     assert (explanation.steps, explanation.period_ns) == (4, 40_000 * US)
     assert '"step/stuck" was still open' in notes(explanation)
+    assert explanation.headline.endswith(
+        'The last step never ended: "step/stuck" had been open for 860.00 ms.'
+    )
     main(["summary", str(path)])
     assert next(line for line in capsys.readouterr().out.splitlines() if "work" in line).endswith("50%")
 
@@ -115,6 +118,22 @@ def test_a_host_that_waits_for_the_gpu_is_not_blamed(trace):
 def test_a_host_that_runs_ahead_has_no_slow_step(trace):
     ahead = [[span("step", 100 * n, 100), launch(100 * n, "gemm", 2 + 5000 * n, 5000)] for n in range(5)]
     assert found(explain(trace(*(group for step in ahead for group in step)))) == [("compute", "step")]
+
+
+def test_the_headline_gives_the_pace_where_the_traces_ends_distort_the_mean(trace):
+    behind = [[span("step", 100 * n, 100), launch(100 * n, "gemm", 8000 + 1000 * n, 1000)] for n in range(4)]
+    explanation = explain(trace(launch(None, "gemm", 0, 8000), *(group for step in behind for group in step)))
+    assert explanation.headline.startswith("A step takes 3.00 ms")
+    assert explanation.headline.endswith("from before the first step, it takes 1.00 ms.")
+    explanation = explain(trace(*steps(lambda at: [span("step", at, 2000)])))
+    assert explanation.headline.startswith("A step takes 8.00 ms")
+    assert explanation.headline.endswith("after the last one too, it takes 10.00 ms.")
+
+
+def test_a_long_wait_of_launched_work_is_not_called_idle(trace):
+    explanation = explain(trace(span("step", 0, 10_000), launch(0, "gemm", 9000, 1000)))
+    assert "idle" not in explanation.headline + explanation.findings[0].text
+    assert "may lack kernels" in explanation.findings[0].text
 
 
 def test_small_launches_in_many_layers_are_reported_once_above_them(trace):

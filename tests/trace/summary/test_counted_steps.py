@@ -25,7 +25,7 @@ def test_summary_report_diff_and_advice_give_one_median(tmp_path, capsys, gpu):
     assert main(["summary", path]) == 0
     assert "Steps: 4, median 2.00 ms" in capsys.readouterr().out
     assert main(["report", path, "-o", str(page)]) == 0
-    assert "A step takes 2.00 ms.</strong> That is the median of 3 steps." in page.read_text()
+    assert "A step takes 2.00 ms on average" in page.read_text()
     side = trace.compare(path, path).before
     assert (side.steps, side.step_ns) == (3, 2_000_000)
     assert trace.advise(path).step == 1

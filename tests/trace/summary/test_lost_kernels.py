@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from rangesvc.trace import summarise
+from rangesvc.trace import TraceWarning, advise, compare, explain, summarise
 from tests.trace.summaries import _event, span, write
 
 WHOLE, HOLED = range(10), (2, 7)
@@ -71,3 +71,15 @@ def test_replays_in_a_range_that_ran_once_are_held_against_each_other(tmp_path):
     trace = tmp_path / "trace.json"
     events = [each for each in json.loads(trace.read_text())["traceEvents"] if "Step" not in each["name"]]
     assert missing(summarise(write(trace, events, span("decode", 0, 6000)))) == [8]
+
+
+def test_no_verdict_takes_lost_kernels_for_idle_time_or_for_a_change(tmp_path):
+    whole = summary_of(tmp_path, [WHOLE] * 4)
+    lossy = summary_of(tmp_path, [HOLED, HOLED, WHOLE, HOLED])
+    explanation = explain(tmp_path / "trace.json")
+    assert "idle" not in explanation.headline
+    assert any("may have been busy" in each.text for each in explanation.findings)
+    assert advise(tmp_path / "trace.json").gpu_busy_ns == 500_000
+    with pytest.warns(TraceWarning):
+        verdicts = [compare(*runs, fail_over="5%").verdict for runs in ((lossy, whole), (whole, lossy))]
+    assert verdicts == ["incomplete", "incomplete"]

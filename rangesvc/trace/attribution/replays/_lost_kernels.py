@@ -29,6 +29,7 @@ _BY_MARKER, _BY_ID, _BY_PLACE = range(3)
 class LossyReplays(Table):
     """From `start` to `end`, a GPU that shows nothing may have been running the kernels that are missing."""
 
+    launch: Column  # into Timeline.calls
     missing: Column
     start: Column
     end: Column
@@ -57,7 +58,9 @@ def find_lossy_replays(
         return LossyReplays()
     has_whole_peer = (missing[fullest[lossy]] <= 0) & replays.is_timed[fullest[lossy]]
     start, end = replays.doubtful_time(lossy, np.where(has_whole_peer, replays.ns[fullest[lossy]], NONE))
-    return LossyReplays(missing=missing[lossy], start=start, end=end).take(start < end)
+    return LossyReplays(launch=replays.launch[lossy], missing=missing[lossy], start=start, end=end).take(
+        start < end
+    )
 
 
 class _Replays:
@@ -67,9 +70,9 @@ class _Replays:
         self._timeline, self._rows = timeline, rows
         work, calls = timeline.work, timeline.calls
         bare = launches_without_work(timeline)
-        self._launch = np.union1d(work.launch[rows], bare[calls.kind[bare] == CallKind.LAUNCH_GRAPH])
-        self._replay = np.searchsorted(self._launch, work.launch[rows])
-        self.kernels = sum_by_group(self._replay, work.kind[rows] == WorkKind.KERNEL, len(self._launch))
+        self.launch = np.union1d(work.launch[rows], bare[calls.kind[bare] == CallKind.LAUNCH_GRAPH])
+        self._replay = np.searchsorted(self.launch, work.launch[rows])
+        self.kernels = sum_by_group(self._replay, work.kind[rows] == WorkKind.KERNEL, len(self.launch))
         self.kernel_nodes = self._largest(matching.kernel_nodes[rows], NONE)
         graph_id = work.graph_id[rows]
         self._graph_id = self._largest(graph_id, NONE)
@@ -82,14 +85,14 @@ class _Replays:
         self.ns = np.where(self.is_timed, self._end - self._start, 0)
 
     def _largest(self, values: Column | NDArray[np.bool_], least: int) -> Column:
-        found = np.full(len(self._launch), least, dtype=np.int64)
+        found = np.full(len(self.launch), least, dtype=np.int64)
         np.maximum.at(found, self._replay, values.astype(np.int64))
         return found
 
     def nth_in_range(self, call_context: Column) -> Column:
         """How many replays came before each, in that run of the range round it."""
-        context = call_context[self._launch]
-        order = np.lexsort((self._timeline.calls.start[self._launch], context))
+        context = call_context[self.launch]
+        order = np.lexsort((self._timeline.calls.start[self.launch], context))
         nth = np.zeros_like(order)
         nth[order] = np.arange(len(order)) - np.searchsorted(context[order], context[order])
         return nth
@@ -99,7 +102,7 @@ class _Replays:
 
         With no marker and no id, replays that share their path and `nth` are taken to be of one graph.
         """
-        timeline, launch = self._timeline, self._launch
+        timeline, launch = self._timeline, self.launch
         marker, path = marker_of_calls(timeline)[launch], call_path[launch]
         cases = [marker != NONE, self._graph_id != NONE]
         known_by = np.select(cases, [_BY_MARKER, _BY_ID], _BY_PLACE)
@@ -120,7 +123,7 @@ class _Replays:
         if not len(replays):
             return np.zeros(0, dtype=bool)
         work = self._timeline.work.take(self._rows)
-        busy = union_by_group(self._replay, work.start, work.end, len(self._launch))
+        busy = union_by_group(self._replay, work.start, work.end, len(self.launch))
         gaps = self.ns - busy
         holes_ns, missing_ns = gaps[replays] - gaps[fuller], busy[fuller] - busy[replays]
         fits: NDArray[np.bool_] = (missing_ns < 4 * holes_ns) & (holes_ns < 4 * missing_ns)
@@ -137,7 +140,7 @@ class _Replays:
         calls, work = self._timeline.calls, self._timeline.work
         rows = np.flatnonzero((work.launch != NONE) & (work.start != 0))
         rows = rows[np.argsort(calls.start[work.launch[rows]], kind="stable")]
-        launches, launched = calls.start[work.launch[rows]], calls.start[self._launch[replays]]
+        launches, launched = calls.start[work.launch[rows]], calls.start[self.launch[replays]]
         ends_so_far = np.append(_EARLIEST, np.maximum.accumulate(work.end[rows]))
         starts_to_come = np.append(np.minimum.accumulate(work.start[rows][::-1])[::-1], _LATEST)
         start = np.maximum(launched, ends_so_far[np.searchsorted(launches, launched, side="left")])
