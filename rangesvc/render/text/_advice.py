@@ -30,7 +30,7 @@ def headline(advice: Advice) -> list[str]:
         return [*lines, advice.note]
     lines.append(f"No saving is promised. {advice.note}")
     if any(blocker.gain_ns for blocker in advice.blockers):
-        lines.append(f"Removing a blocker would give one. {VERDICTS['capture']}")
+        lines.append(f"Removing a blocker would give a saving. {VERDICTS['capture']}")
     return lines
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from rangesvc._util import format_duration
+from rangesvc.trace.explain._places import NOTABLE
 from rangesvc.trace.explain._slow_steps import SlowSteps
-from rangesvc.trace.explain._tally import NOTABLE, Tally
+from rangesvc.trace.explain._tally import Tally
 from rangesvc.trace.explain._words import listed, percent, quote, sentences
 from rangesvc.trace.summary import Summary
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from rangesvc._util import format_duration
 from rangesvc.trace.explain._gaps import Look
-from rangesvc.trace.explain._places import Place
+from rangesvc.trace.explain._places import NOTABLE, Place
 from rangesvc.trace.explain._schema import Finding, Gap
-from rangesvc.trace.explain._tally import NOTABLE, Tally
+from rangesvc.trace.explain._tally import Tally
 from rangesvc.trace.explain._words import listed, percent, quote, sentences
 
 _MOST_PLACES = 3

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from rangesvc.trace.explain._schema import Entry, Path
 from rangesvc.trace.summary.budget import KindName
 
+#: The share of the period below which a finding would be noise.
+NOTABLE = 0.05
 # A place holds at least this much of the period, and of its kind.
 _LEAST_OF_PERIOD = 0.02
 _LEAST_OF_KIND = 0.1
@@ -48,6 +50,7 @@ def fold(budget: Iterable[Entry], period_ns: int) -> list[Place]:
 
 def _places_of(kind: KindName, own: dict[Path, int], period_ns: int) -> list[Place]:
     least = max(_LEAST_OF_PERIOD * period_ns, _LEAST_OF_KIND * sum(own.values()), 1)
+    shown = max(min(least, NOTABLE * period_ns), 1)
     below: defaultdict[Path, Counter[str]] = defaultdict(Counter)
     for path, ns in own.items():
         for depth, name in enumerate(path):
@@ -57,12 +60,13 @@ def _places_of(kind: KindName, own: dict[Path, int], period_ns: int) -> list[Pla
     while pending:
         path = pending.pop()
         apart = _standing_out(below[path], least)
+        apart += _most_of_rest(below[path], apart, own.get(path, 0), period_ns)
         pending += [(*path, name) for name in apart]
         children = [(name, ns) for name, ns in below[path].most_common() if name not in apart]
         own_ns, spread_ns = own.get(path, 0), sum(ns for _, ns in children)
-        if not path and own_ns >= least:  # time outside every range is no part of a spread
+        if not path and own_ns >= shown:  # time outside every range is no part of a spread
             places.append(Place(kind, path, own_ns, own_ns, [], is_rest=False))
-        elif own_ns + spread_ns >= least:
+        elif own_ns + spread_ns >= shown:
             places.append(Place(kind, path, own_ns + spread_ns, own_ns, children, is_rest=bool(apart)))
     return places
 
@@ -76,6 +80,13 @@ def _standing_out(children: Counter[str], least: float) -> list[str]:
     if len(large) > _MOST_SIBLINGS:
         return [name for name, ns in large if 3 * ns > children.total()]
     return [name for name, _ in large]
+
+
+def _most_of_rest(children: Counter[str], apart: list[str], own_ns: int, period_ns: int) -> list[str]:
+    """A child that deserves a finding would otherwise hide behind the words "the rest"."""
+    rest = Counter({name: ns for name, ns in children.items() if name not in apart})
+    least = max(NOTABLE * period_ns, 2 / 3 * (own_ns + rest.total()), 1)
+    return [name for name, ns in rest.items() if ns >= least]
 
 
 def _family(name: str) -> str:

@@ -6,13 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from rangesvc._util import format_duration
-from rangesvc.trace.explain._places import Place, fold
+from rangesvc.trace.explain._places import NOTABLE, Place, fold
 from rangesvc.trace.explain._schema import Entry
 from rangesvc.trace.explain._words import ACTIVITIES, percent, quote
 from rangesvc.trace.summary import Budget, Range, Summary
 
-#: The share of the period below which a finding would be noise.
-NOTABLE = 0.05
 _NEARLY_ALL = 0.9
 # The delay before a launched kernel begins is a few microseconds.
 _LONGEST_DELAY_NS = 25_000

@@ -136,6 +136,13 @@ def test_a_long_wait_of_launched_work_is_not_called_idle(trace):
     assert "may lack kernels" in explanation.findings[0].text
 
 
+def test_a_small_loader_is_named_and_not_left_in_the_rest_of_the_step(trace):
+    def step(at):
+        return [span("step", at, 10_000), span("fetch", at, 800), span("train", at + 900, 9100)]
+
+    assert found(explain(trace(*steps(step)))) == [("host", "step/train"), ("host", "step/fetch")]
+
+
 def test_small_launches_in_many_layers_are_reported_once_above_them(trace):
     def layers(at):
         groups = [span("step", at, 1000), span("model", at, 999)]
