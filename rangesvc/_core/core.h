@@ -35,6 +35,7 @@ typedef struct {
     PyObject *fields[SCOPE_FIELDS];
     _Atomic Py_hash_t hash;       /* 0 until computed */
     bool always;                  /* no filter or step window drops it */
+    bool tentative;               /* a guess: it is discarded, not split, if a range below it ends */
     bool tracked;                 /* by the garbage collector */
     Span *spans;                  /* its open spans, for an exit in another task; under the spinlock */
 } Scope;
@@ -137,6 +138,7 @@ Thread *thread_get(void); /* NULL if memory ran out */
 const Range *stack_parent(Thread *thread, bool in_task);
 void stack_push(Thread *thread, Scope *scope, bool pushed, bool continued);
 void stack_remove(Thread *thread, size_t index, Ending ending);
+void stack_release(Thread *thread, size_t index); /* ends it once the ranges above it have ended */
 void stack_end_elsewhere(Thread *thread, Scope *scope); /* ends a `with` that another thread began */
 
 /* context.c: parents that follow contextvars. The `find` functions give a new reference to the innermost link
@@ -173,9 +175,10 @@ Span *span_take_linked(Scope *scope); /* a new reference, or NULL */
 typedef enum { ENTER_PLAIN = 0, ENTER_PUSHED = 1, ENTER_CONTINUED = 2, ENTER_SPAN = 4 } EnterFlags;
 void nesting_enter(Thread *thread, Scope *scope, int flags);
 bool nesting_leave(Thread *thread, Scope *scope, Ending ending); /* false if it was not open here */
+void nesting_release(Thread *thread, Scope *scope, bool keep);
 bool nesting_pop(Thread *thread, PyObject *domain);
 Span *nesting_enter_span(Thread *thread, Scope *scope);
-void nesting_leave_span(Thread *thread, Span *span);
+void nesting_leave_span(Thread *thread, Span *span, Ending ending);
 PyObject *nesting_suspend(Thread *thread, Scope *scope); /* a new reference, never NULL */
 void nesting_resume(Thread *thread, Scope *scope, PyObject *inner, int flags);
 

@@ -40,13 +40,36 @@ static PyObject *enter_span(PyObject *module, PyObject *scope) {
     return span ? (PyObject *)span : Py_NewRef(Py_None);
 }
 
-static PyObject *leave_span(PyObject *module, PyObject *span) {
+static PyObject *leave_span_as(PyObject *span, Ending ending) {
     Thread *thread = thread_for(span, &SpanType);
     if (thread) {
-        nesting_leave_span(thread, (Span *)span);
+        nesting_leave_span(thread, (Span *)span, ending);
     }
     Py_RETURN_NONE;
 }
+
+static PyObject *leave_span(PyObject *module, PyObject *span) { return leave_span_as(span, ENDED); }
+
+static PyObject *discard_span(PyObject *module, PyObject *span) { return leave_span_as(span, DISCARDED); }
+
+static PyObject *make_tentative(PyObject *module, PyObject *scope) {
+    if (Py_IS_TYPE(scope, &ScopeType)) {
+        ((Scope *)scope)->tentative = true;
+    }
+    return Py_NewRef(scope);
+}
+
+static PyObject *release_as(PyObject *scope, bool keep) {
+    Thread *thread = thread_for(scope, &ScopeType);
+    if (thread) {
+        nesting_release(thread, (Scope *)scope, keep);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *confirm(PyObject *module, PyObject *scope) { return release_as(scope, true); }
+
+static PyObject *retract(PyObject *module, PyObject *scope) { return release_as(scope, false); }
 
 static PyObject *suspend(PyObject *module, PyObject *scope) {
     Thread *thread = thread_for(scope, &ScopeType);
@@ -108,6 +131,10 @@ static PyMethodDef functions[] = {
     {"discard", discard, METH_O, NULL},
     {"enter_span", enter_span, METH_O, NULL},
     {"leave_span", leave_span, METH_O, NULL},
+    {"discard_span", discard_span, METH_O, NULL},
+    {"tentative", make_tentative, METH_O, NULL},
+    {"confirm", confirm, METH_O, NULL},
+    {"retract", retract, METH_O, NULL},
     {"suspend", suspend, METH_O, NULL},
     {"resume", (PyCFunction)(void (*)(void))resume, METH_FASTCALL, NULL},
     {"is_heard", is_heard, METH_NOARGS, NULL},

@@ -110,6 +110,16 @@ bool nesting_leave(Thread *thread, Scope *scope, Ending ending) {
     return span != NULL;
 }
 
+void nesting_release(Thread *thread, Scope *scope, bool keep) {
+    scope->tentative = !keep;
+    Py_ssize_t index = find_on_stack(thread, is_of_scope, (PyObject *)scope);
+    if (index >= 0) {
+        stack_release(thread, index);
+    } else {
+        nesting_leave(thread, scope, keep ? ENDED : DISCARDED);
+    }
+}
+
 bool nesting_pop(Thread *thread, PyObject *domain) { return end_innermost(thread, is_pushed_in, domain, ENDED); }
 
 Span *nesting_enter_span(Thread *thread, Scope *scope) {
@@ -120,8 +130,8 @@ Span *nesting_enter_span(Thread *thread, Scope *scope) {
     return span;
 }
 
-void nesting_leave_span(Thread *thread, Span *span) {
-    span_end(thread, span, ENDED);
+void nesting_leave_span(Thread *thread, Span *span, Ending ending) {
+    span_end(thread, span, ending);
     PyObject *spans = task_spans(thread);
     Py_ssize_t index = spans ? PyList_GET_SIZE(spans) : 0;
     while (index-- && SPAN_AT(spans, index) != span) {

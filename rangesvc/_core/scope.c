@@ -43,7 +43,7 @@ static Scope *scope_with(PyObject *const fields[SCOPE_FIELDS], PyObject *frozen_
     }
     scope->fields[ARGS] = frozen_args;
     atomic_init(&scope->hash, 0);
-    scope->always = false;
+    scope->always = scope->tentative = false;
     scope->spans = NULL;
     if ((scope->tracked = may_cycle)) {
         PyObject_GC_Track(scope);

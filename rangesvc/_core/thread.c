@@ -183,6 +183,8 @@ static void append(Thread *thread, Range *range) {
     }
 }
 
+static Ending ending_of_abandoned(const Range *range) { return range->scope->tentative ? DISCARDED : ENDED; }
+
 static void pop(Thread *thread, Ending ending) {
     lock_stack(thread);
     Range *top = &thread->stack[--thread->depth];
@@ -190,7 +192,7 @@ static void pop(Thread *thread, Ending ending) {
     if (top->label) {
         Range range;
         move(&range, top);
-        finish(thread, &range, RELAXED(top->abandoned) ? ENDED : ending);
+        finish(thread, &range, RELAXED(top->abandoned) ? ending_of_abandoned(top) : ending);
     } else {
         Py_DECREF(top->scope);
     }
@@ -272,8 +274,9 @@ COLD static void remove_from_below(Thread *thread, size_t index, Ending ending) 
     thread->depth = index;
     unlock_stack(thread);
     for (size_t i = count - 1; i > 0; i--) {
-        if (RELAXED(taken[i].abandoned)) {
-            finish(thread, &taken[i], ENDED);
+        if (RELAXED(taken[i].abandoned) || taken[i].scope->tentative) {
+            SET_RELAXED(taken[i].abandoned, true);
+            finish(thread, &taken[i], ending_of_abandoned(&taken[i]));
         } else {
             interrupted[i] = range_interrupt(thread, &taken[i], &taken[0]);
         }
@@ -286,6 +289,14 @@ COLD static void remove_from_below(Thread *thread, size_t index, Ending ending) 
         }
     }
     free(taken);
+}
+
+void stack_release(Thread *thread, size_t index) {
+    if (index + 1 == thread->depth) {
+        stack_remove(thread, index, ending_of_abandoned(&thread->stack[index]));
+    } else {
+        SET_RELAXED(thread->stack[index].abandoned, true);
+    }
 }
 
 void stack_remove(Thread *thread, size_t index, Ending ending) {

@@ -7,7 +7,7 @@ to `hooks`. Everything here runs in the user's process, and imports only what Py
 from rangesvc._runtime import callbacks, hooks
 from rangesvc._runtime.activity import NUMBER_PLACEHOLDER, NamedCategory, activity_of, clean_text, name_of
 from rangesvc._runtime.annotator import Activity, ActivityAnnotator
-from rangesvc._runtime.loops import steps
+from rangesvc._runtime.loops import expected_length, steps
 from rangesvc._runtime.losses import count_lost, loss_reporters
 from rangesvc._runtime.registry import create_backend, detected_tools, load_backend, register_backend, resolve
 from rangesvc._runtime.route import Collector
@@ -21,6 +21,7 @@ from rangesvc._runtime.service import (
     remove_extra,
     status,
     takes_part,
+    window,
 )
 from rangesvc._runtime.settings import VARIABLES, Settings, from_environment
 from rangesvc._runtime.stepping import Step, progress, step
@@ -44,6 +45,7 @@ __all__ = [
     "create_backend",
     "current_settings",
     "detected_tools",
+    "expected_length",
     "from_environment",
     "hooks",
     "is_disabled",
@@ -61,4 +63,5 @@ __all__ = [
     "step",
     "steps",
     "takes_part",
+    "window",
 ]

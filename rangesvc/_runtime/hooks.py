@@ -15,6 +15,9 @@ on_settings: list[Callable[[Settings], None]] = []
 #: Told of each unit of useful work, by its name.
 on_progress: list[Callable[[str], None]] = []
 
+#: Told just before the program begins a step of its own.
+on_step: list[Callable[[], None]] = []
+
 #: Told of each class that is made to stand in for a decorated object.
 on_proxy_class: list[Callable[[type], None]] = []
 

@@ -54,7 +54,7 @@ class _Pass:
     def __init__(self, source: Iterable[Any]) -> None:
         self.iterator = iter(source)
         self.could_restart = self.iterator is not source
-        self.length = _expected_length(source, self.iterator)
+        self.length = expected_length(source, self.iterator)
         self.taken = 0
         self.times_continued = 0
         self.is_over = False
@@ -96,7 +96,7 @@ class _Pass:
             return False
 
 
-def _expected_length(iterable: object, iterator: object) -> int:
+def expected_length(iterable: object, iterator: object) -> int:
     """How many items are likely to come, or -1."""
     # An iterator that can tell has the last word. A DataLoader's declines for an IterableDataset, and
     # len() of that loader would make it warn later.

@@ -27,6 +27,8 @@ class Step:
 
     def __enter__(self) -> int:
         activate()
+        for listener in hooks.on_step:
+            listener()
         number = window.begin_step()
         scope = _core.annotate("step", payload=number, args={"step": number})
         try:

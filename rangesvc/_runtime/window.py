@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 class StepWindow:
     def __init__(self) -> None:
         self.is_open = True
+        self.has_bounds = False
         self._lock = RLock()
         self._bounds: tuple[int, int | None] | None = None
         self._next_step = 0
@@ -25,7 +26,7 @@ class StepWindow:
     def apply(self, bounds: tuple[int, int | None] | None, backends: list[ActivityAnnotator]) -> None:
         """Take new settings. Backends hear of the window only if there is one."""
         with self._lock:
-            self._bounds = bounds
+            self._bounds, self.has_bounds = bounds, bounds is not None
             self._move_to(self._position)
             if bounds is None:
                 return
@@ -56,6 +57,12 @@ class StepWindow:
                 self._next_step = number
                 if self._bounds is not None and number == self._bounds[0] > 0:
                     self._move_to(number - 1)  # that step never came, so it opens no window
+
+    def count_afresh(self) -> None:
+        """What has been counted so far were not the program's real steps."""
+        with self._lock:
+            self._next_step = 0
+            self._move_to(0)
 
     def after_fork(self) -> None:
         self._lock = RLock()

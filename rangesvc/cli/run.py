@@ -10,7 +10,7 @@ from tempfile import NamedTemporaryFile
 
 from rangesvc import _runtime
 from rangesvc._runtime import Settings, from_environment
-from rangesvc.cli import _startup
+from rangesvc.cli import _unmodified
 from rangesvc.cli._checks import active_filters, output_problem, silencers
 from rangesvc.cli._child import end_like_child, run_child
 from rangesvc.cli._messages import UsageError, tell
@@ -20,7 +20,7 @@ _MOST_ROWS = 200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-h] [--backend B] [-o FILE] [--modules] -- COMMAND [ARGUMENT ...]"
+    parser.usage = "%(prog)s [options] -- COMMAND [ARGUMENT ...]"
     parser.add_argument(
         "--backend", metavar="B", help="backends, with commas (default: RANGE_BACKEND, or else auto,trace)"
     )
@@ -30,9 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the recording (default: rangesvc.{pid}.json); {rank} and {pid} are filled in; .gz compresses",
     )
-    parser.add_argument(
-        "--modules", action="store_true", help="give every PyTorch module forward and backward ranges"
-    )
+    _unmodified.add_arguments(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program to run")
 
 
@@ -41,13 +39,12 @@ def execute(options: argparse.Namespace) -> int:
     if not command:
         raise UsageError("run needs a command, as in: rangesvc run -- python train.py")
     settings = _export_settings(options.backend, options.output)
-    if options.modules:
-        _export_startup_folder()
+    environment = {**os.environ, **_unmodified.variables(options)}
     with NamedTemporaryFile(prefix="rangesvc-run-") as manifest:
-        code = run_child(command, {**os.environ, "RANGE_RUN_MANIFEST": manifest.name})
+        code = run_child(command, {**environment, "RANGE_RUN_MANIFEST": manifest.name})
         paths = [os.fsdecode(path) for path in dict.fromkeys(manifest.read().split(b"\0")) if path]
     if paths or "trace" in _runtime.resolve(settings) or silencers(settings):
-        _report(paths, settings, options.modules)
+        _report(paths, settings, options.modules or options.torch)
     return end_like_child(code)
 
 
@@ -72,12 +69,6 @@ def _export_settings(backend: str | None, output: str | None) -> Settings:
         if output:  # the program's children may start in other folders
             os.environ["RANGE_OUTPUT"] = os.path.abspath(os.path.expanduser(output))
     return settings
-
-
-def _export_startup_folder() -> None:
-    """Its sitecustomize runs in every Python that the command starts, however deep."""
-    folders = [os.path.dirname(_startup.__file__), os.environ.get("PYTHONPATH")]
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
 
 
 def _report(paths: list[str], settings: Settings, modules: bool) -> None:

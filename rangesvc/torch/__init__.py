@@ -1,8 +1,9 @@
 """PyTorch support. Importing this package does not import torch.
 
-Only `annotate_graph` and `annotate_modules` are public. The parts, each of which imports only later ones:
+Only the three `annotate_*` functions are public. The parts, each of which imports only later ones:
 
 - `_wiring` joins the others to the runtime, and `_graph_hooks` and `_graph_support` to capture mode.
+- `training/` finds the loop of a program that has no annotations.
 - `modules/` gives a model's modules their ranges, and `compile/` deals with `torch.compile` and FX.
 - `backward/` opens ranges in a backward pass.
 - `profiler` opens events in torch.profiler. The torch backend uses it too.
@@ -17,10 +18,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from rangesvc.torch.compile import annotate_graph
     from rangesvc.torch.modules import annotate_modules
+    from rangesvc.torch.training import annotate_training
 else:  # a type checker that saw this would accept any name
 
     def __getattr__(name: str) -> object:
-        homes = {"annotate_graph": "compile", "annotate_modules": "modules"}
+        homes = {"annotate_graph": "compile", "annotate_modules": "modules", "annotate_training": "training"}
         if name not in homes:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from importlib import import_module
@@ -35,4 +37,4 @@ else:  # a type checker that saw this would accept any name
             ) from None
 
 
-__all__ = ["annotate_graph", "annotate_modules"]
+__all__ = ["annotate_graph", "annotate_modules", "annotate_training"]

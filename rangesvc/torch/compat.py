@@ -39,6 +39,8 @@ _FRAME_CONTROL = {
 }
 _DISABLE_TORCH_FUNCTION = "torch._C:DisableTorchFunction"
 _RUN_BACKWARD = "torch.autograd:_engine_run_backward"
+_AT_END_OF_PASS = "torch.autograd:Variable._execution_engine.queue_callback"
+_BACKWARD_TASK_ID = "torch._C:_current_graph_task_id"
 _IS_PROFILING = "torch.autograd.profiler:_is_profiler_enabled"
 _BEGIN_ANNOTATION = "torch._C:_autograd._record_function_with_args_enter"
 
@@ -54,7 +56,7 @@ FEATURES = {
         **_FRAME_CONTROL,
         DisableTorchFunction=_DISABLE_TORCH_FUNCTION,
         run_backward=_RUN_BACKWARD,
-        at_end_of_pass="torch.autograd:Variable._execution_engine.queue_callback",
+        at_end_of_pass=_AT_END_OF_PASS,
         next_node_number="torch._C:_autograd._get_sequence_nr",
         node_number="torch.autograd.graph:Node._sequence_nr",
         view_base="torch:Tensor._base",
@@ -62,6 +64,20 @@ FEATURES = {
     "backward beside the compiler": Feature(
         "backward passes get no ranges once the compiler is loaded",
         is_autograd_compiled="torch._dynamo.compiled_autograd:compiled_autograd_enabled",
+    ),
+    "training": Feature(
+        "the training loop gets no ranges",
+        **_FRAME_CONTROL,
+        DisableTorchFunction=_DISABLE_TORCH_FUNCTION,
+        run_backward=_RUN_BACKWARD,
+        at_end_of_pass=_AT_END_OF_PASS,
+        backward_task_id=_BACKWARD_TASK_ID,
+        next_batch="torch.utils.data.dataloader:_BaseDataLoaderIter.__next__",
+        prepare_step="torch.optim.optimizer:Optimizer._patch_step_function",
+    ),
+    "DDP's broadcasts": Feature(
+        "DDP's wait for its buffers gets no range",
+        broadcast_buffers="torch.nn.parallel.distributed:DistributedDataParallel._distributed_broadcast_coalesced",
     ),
     "profiler": Feature(
         "torch.profiler gets no ranges",
@@ -86,7 +102,7 @@ FEATURES = {
     "autograd's threads": Feature(
         "ranges on autograd's threads label no captured nodes",
         run_backward=_RUN_BACKWARD,
-        backward_task_id="torch._C:_current_graph_task_id",
+        backward_task_id=_BACKWARD_TASK_ID,
     ),
     "compiler rules": Feature(
         "an annotation inside torch.compile breaks the graph",
@@ -143,6 +159,24 @@ WRAPPED_CHILDREN = (COMPILED_CHILD, "_checkpoint_wrapped_module", "_fsdp_wrapped
 UNNAMED_STEPS = ("_modules", COMPILED_CHILD, "_checkpoint_wrapped_module")
 #: Set on a compiled graph that takes its inputs as one list.
 TAKES_A_LIST = "_boxed_call"
+#: The functions that run an evaluation or save a checkpoint, by the range that they get, as MODULE:ATTRIBUTE.
+PAUSES = {
+    "evaluation": (
+        "transformers.trainer:Trainer.evaluate",
+        "lightning.pytorch.loops.evaluation_loop:_EvaluationLoop.run",
+        "pytorch_lightning.loops.evaluation_loop:_EvaluationLoop.run",
+    ),
+    "checkpoint": (
+        "torch.serialization:save",
+        "torch.distributed.checkpoint.state_dict_saver:save",
+        "safetensors.torch:save_file",
+        "transformers.modeling_utils:PreTrainedModel.save_pretrained",
+        "transformers.trainer:Trainer._save_checkpoint",
+        "transformers.trainer:Trainer.save_model",
+        "lightning.pytorch.trainer.trainer:Trainer.save_checkpoint",
+        "pytorch_lightning.trainer.trainer:Trainer.save_checkpoint",
+    ),
+}
 
 # A Python function in place of these would add a frame for each node of a backward pass.
 number_of = methodcaller("_sequence_nr")
@@ -206,6 +240,15 @@ def may_compile_autograd() -> bool:
     return module is not None and (
         not has("backward beside the compiler") or module.compiled_autograd_enabled
     )
+
+
+def dataset_of(batches: object) -> object:
+    """What a DataLoader's iterator reads. Failing that, the iterator stands for it."""
+    return getattr(batches, "_dataset", batches)
+
+
+def batches_taken(batches: object) -> int | None:
+    return getattr(batches, "_num_yielded", None)
 
 
 #: What a user gives torch.profiler so that it follows every thread.

@@ -1,10 +1,12 @@
-"""Runs as any Python starts under `rangesvc run --modules`. It waits for the program to import torch."""
+"""Runs as any Python starts under `--torch` or `--modules`. It waits for the program to import torch."""
 
 import os
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
+
+_WANTED = os.environ.get("RANGE_RUN_ATTACH", "").split(",")
 
 
 class _TorchWatcher:
@@ -19,10 +21,17 @@ class _TorchWatcher:
         try:
             from rangesvc._util import when_imported
         except ImportError:
-            sys.stderr.write(f"rangesvc: no module ranges, because {sys.executable} cannot import rangesvc\n")
+            sys.stderr.write(f"rangesvc: no ranges, because {sys.executable} cannot import rangesvc\n")
             return None
-        when_imported("torch", lambda _: import_module("rangesvc.torch.modules").annotate_every_model())
+        when_imported("torch", _annotate)
         return find_spec(name)  # afresh, through the finder that `when_imported` has added
+
+
+def _annotate(torch: object) -> None:
+    if "modules" in _WANTED:
+        import_module("rangesvc.torch.modules").annotate_every_model()
+    if "torch" in _WANTED:
+        import_module("rangesvc.torch").annotate_training()
 
 
 def _run_the_hidden_sitecustomize() -> None:

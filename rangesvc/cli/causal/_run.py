@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 from rangesvc.causal.profiles import ProfileError, Trial, build_curves, read_own_profile, sort_curves
 from rangesvc.causal.runtime import SEEN_VARIABLE, Plan, Seen, read_seen
+from rangesvc.cli import _unmodified
 from rangesvc.cli._child import end_like_child, run_child
 from rangesvc.cli._messages import UsageError, tell
 from rangesvc.cli.causal._no_experiment import why_no_experiment
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--duration", type=float, default=0.5, metavar="SECONDS", help="an experiment's least length (0.5)")
     add("--seed", type=int, metavar="N", help="makes the choice of experiments repeatable")
+    _unmodified.add_arguments(parser)
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program to run")
 
 
@@ -49,7 +51,7 @@ def execute(options: argparse.Namespace) -> int:
     with TemporaryDirectory(prefix="rangesvc-", ignore_cleanup_errors=True) as folder:
         seen_path = os.path.join(folder, "seen")
         variables = {"RANGE_CAUSAL_PLAN": json.dumps(asdict(plan)), SEEN_VARIABLE: seen_path}
-        code = run_child(command, {**os.environ, **variables})
+        code = run_child(command, {**os.environ, **_unmodified.variables(options), **variables})
         seen = read_seen(seen_path)
     try:  # whatever happens here, the exit code is the program's
         _report(plan, read_own_profile(output), earlier, seen)

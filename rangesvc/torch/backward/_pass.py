@@ -20,7 +20,7 @@ from rangesvc.torch.compat import passes_through, uncompiled
 #: The key, in an accumulator's metadata, of weak references to the DDP wrapper that reduces its gradient.
 REDUCED_BY = "rangesvc.reduced_by"
 _REDUCE = _core.annotate("DDP.reduce", args={"phase": "communication"})
-_WAIT = _core.annotate("DDP.wait", args={"phase": "communication"})
+DDP_WAIT = _core.annotate("DDP.wait", args={"phase": "communication"})
 
 
 class _Lane:
@@ -161,7 +161,9 @@ class _Pass:
 
     @uncompiled
     def _begin_wait(self) -> None:
-        self._lane().move_to(Call(_WAIT, OUTSIDE))
+        if DDP_WAIT in _core.open_scopes():  # `annotate_training` has opened it
+            return
+        self._lane().move_to(Call(DDP_WAIT, OUTSIDE))
         compat.at_end_of_pass(self._close_lane)
 
     @uncompiled

@@ -85,6 +85,14 @@ def annotate_modules(
     return ModuleRanges(undo)
 
 
+def annotate_as(name: str, model: nn.Module, depth: int | None, backward: bool) -> ModuleRanges:
+    """As `annotate_modules`, with a name for the model and no checks."""
+    undo: list[Callable[[], None]] = []
+    for index, (own_name, layers) in enumerate(_named_modules(model, depth)):
+        undo += _label(own_name if index else name, layers, backward, shapes=False)
+    return ModuleRanges(undo)
+
+
 def _listed(given: object, is_item: Callable[[object], bool], rule: str) -> list[Any]:
     if given is None:
         return []
@@ -106,23 +114,23 @@ def _patterns(include: _Pattern | Iterable[_Pattern] | None) -> list[_Pattern]:
 def _matches(pattern: _Pattern, name: str, module: nn.Module) -> bool:
     if isinstance(pattern, type):
         return isinstance(module, pattern)
-    return fnmatchcase(name, pattern) or fnmatchcase(_class_name(module), pattern)
+    return fnmatchcase(name, pattern) or fnmatchcase(class_name(module), pattern)
 
 
-def _class_name(module: nn.Module) -> str:
+def class_name(module: nn.Module) -> str:
     kind = type(module)
     if any(base.__name__ == "FSDPModule" for base in kind.__bases__):  # fully_shard() derives a class
         kind = kind.__bases__[-1]
     return module.original_name if isinstance(module, torch.jit.ScriptModule) else kind.__name__
 
 
-def _unwrapped(module: nn.Module) -> list[nn.Module]:
+def unwrapped(module: nn.Module) -> list[nn.Module]:
     """`module` and what it wraps, outermost first."""
     is_parallel = isinstance(module, (DistributedDataParallel, nn.DataParallel))
     wrapped = ("module",) if is_parallel else compat.WRAPPED_CHILDREN
     for name, child in module.named_children():
         if name in wrapped:
-            return [module, *_unwrapped(child)]
+            return [module, *unwrapped(child)]
     return [module]
 
 
@@ -132,17 +140,17 @@ def _named_modules(model: nn.Module, depth: int | None) -> Iterator[tuple[str, l
     pending: deque[tuple[tuple[str, ...], nn.Module]] = deque([((), model)])
     while pending:
         parts, outermost = pending.popleft()
-        layers = _unwrapped(outermost)
+        layers = unwrapped(outermost)
         module = layers[-1]
         if id(module) not in seen:
             seen.add(id(module))
-            yield ".".join(parts) or _class_name(module), layers
+            yield ".".join(parts) or class_name(module), layers
             if depth is None or len(parts) < depth:
                 pending += [((*parts, name), child) for name, child in module.named_children()]
 
 
 def _label(name: str, layers: list[nn.Module], backward: bool, shapes: bool) -> list[Callable[[], None]]:
-    forward = _core.annotate(name, args={"module": _class_name(layers[-1])})
+    forward = _core.annotate(name, args={"module": class_name(layers[-1])})
     undo: list[Callable[[], None]] = []
     for layer in layers:
         is_wrapped = layer is not layers[0]

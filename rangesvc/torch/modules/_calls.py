@@ -7,6 +7,7 @@ would miss a KeyboardInterrupt. This way nothing is stored on a module.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from threading import RLock
@@ -32,7 +33,7 @@ class Label:
 
 
 _lock = RLock()
-_labels: dict[int, list[Label]] = {}  # by the module's id; the newest is in force
+labels_of: dict[int, list[Label]] = {}  # by the module's id; the newest is in force
 _watchers: dict[int, weakref.ref[nn.Module]] = {}
 _plain_call = nn.Module.__call__
 
@@ -40,7 +41,7 @@ _plain_call = nn.Module.__call__
 @wraps(_plain_call)
 @passes_through
 def _call_in_range(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-    if is_dynamo_compiling() or not is_heard() or not (labels := _labels.get(id(self)) or _borrowed(self)):
+    if is_dynamo_compiling() or not is_heard() or not (labels := labels_of.get(id(self)) or _borrowed(self)):
         return _plain_call(self, *args, **kwargs)
     label = labels[-1]
     if label.is_wrapped and _is_innermost(label.forward):
@@ -69,7 +70,7 @@ def _borrowed(module: nn.Module) -> list[Label]:
     """The labels of what torch.compile wraps. It traces the whole call of a class such as nn.Sequential."""
     if type(module).__name__ != COMPILED_CLASS:
         return []
-    labels = _labels.get(id(getattr(module, COMPILED_CHILD, None)), [])
+    labels = labels_of.get(id(getattr(module, COMPILED_CHILD, None)), [])
     for label in labels:
         label.is_wrapped = True
     return labels
@@ -109,40 +110,38 @@ def _shape_of(value: object, levels: int = 2) -> str:
 def add(module: nn.Module, label: Label) -> None:
     key = id(module)
     with _lock:
-        if key not in _labels:
+        if key not in labels_of:
             _watchers[key] = weakref.ref(module, lambda _: _forget(key))
-        _labels[key] = [*_labels.get(key, ()), label]
+        labels_of[key] = [*labels_of.get(key, ()), label]
         if nn.Module.__call__ is not _call_in_range:
             wrap_calls()
 
 
 def remove(key: int, label: Label) -> None:
     with _lock:
-        if others := [other for other in _labels.get(key, ()) if other is not label]:
-            _labels[key] = others
+        if others := [other for other in labels_of.get(key, ()) if other is not label]:
+            labels_of[key] = others
         else:
             _forget(key)
-        if not _labels and nn.Module.__call__ is _call_in_range:
+        if not labels_of and nn.Module.__call__ is _call_in_range:
             _unwrap_calls()
 
 
-def has_label(key: int) -> bool:
-    return key in _labels
-
-
 def _forget(key: int) -> None:
-    _labels.pop(key, None)
+    labels_of.pop(key, None)
     _watchers.pop(key, None)
 
 
 _is_wrapping = False
 
 
-def wrap_calls() -> None:
+def wrap_calls() -> Callable[..., Any]:
+    """Returns the shortest way to call a module that has no label."""
     global _plain_call, _is_wrapping
     if not _is_wrapping:  # otherwise another library has wrapped our wrapper, and still calls it
         _plain_call, _is_wrapping = nn.Module.__call__, True
         nn.Module.__call__ = _call_in_range  # type: ignore[method-assign]
+    return _plain_call if nn.Module.__call__ is _call_in_range else nn.Module.__call__
 
 
 def _unwrap_calls() -> None:

@@ -1,38 +1,76 @@
-"""`rangesvc run --modules`: annotates each model of a program at its first call."""
+"""Annotates each model of a program at its first call: alone for `--torch`, with its layers for `--modules`."""
 
 from __future__ import annotations
 
 import weakref
-from functools import wraps
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache, wraps
 from threading import RLock
 from typing import Any
 
 from torch import fx, nn
 from torch.compiler import is_compiling, is_dynamo_compiling
+from torch.utils.data import get_worker_info
 
+from rangesvc import _core, _runtime
 from rangesvc._util import raise_if_interruption, warn_once
 from rangesvc.torch import compat
+from rangesvc.torch.backward import install as install_backward
 from rangesvc.torch.compat import passes_through, uncompiled
 from rangesvc.torch.modules import _calls
-from rangesvc.torch.modules._annotate import annotate_modules
+from rangesvc.torch.modules._annotate import ModuleRanges, annotate_as, class_name, unwrapped
+from rangesvc.torch.modules._calls import labels_of
 
 _lock = RLock()
 _root_of: dict[int, int] = {}  # by id, for every module that has been seen
+_layers: set[int] = set()  # those that are neither a model nor what a model merely wraps
+_ranges: dict[int, ModuleRanges] = {}  # by the root's id
+_namesakes: defaultdict[str, list[weakref.ref[nn.Module]]] = defaultdict(list)
+_wants_layers = False
+_wants_backward = False
+_call_in_range: Callable[..., Any]
+
+
+@passes_through
+def _meet_and_call(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+    if id(self) not in _root_of and (_wants_layers or _core.is_heard()):
+        _meet(self)
+    return _call_in_range(self, *args, **kwargs)
+
+
+_call_model: Callable[..., Any] = _meet_and_call
 
 
 def annotate_every_model() -> None:
-    """Wrap `nn.Module.__call__` before anything is compiled: a later change would fail Dynamo's guards."""
-    if not compat.has("modules"):
-        return
-    _calls.wrap_calls()
-    call_in_range = nn.Module.__call__
+    global _wants_layers, _wants_backward
+    if compat.has("modules"):
+        _wants_layers, _wants_backward = True, install_backward()
+        _wrap_calls()
+
+
+def decorate_model_calls(decorate: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+    """Give each model a range, and decorate the calls of all modules that are not known as layers."""
+    global _call_model
+    _call_model = decorate(_call_model)
+    _wrap_calls()
+
+
+@cache
+def _wrap_calls() -> None:
+    """This must come before anything is compiled: a later change would fail Dynamo's guards."""
+    global _call_in_range
+    call_unlabelled = _calls.wrap_calls()
+    call_in_range = _call_in_range = nn.Module.__call__
 
     @wraps(call_in_range)
     @passes_through
     def call(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if not is_dynamo_compiling() and id(self) not in _root_of:
-            _meet(self)
-        return call_in_range(self, *args, **kwargs)
+        if is_dynamo_compiling():
+            return call_in_range(self, *args, **kwargs)
+        if (key := id(self)) not in _layers:
+            return _call_model(self, *args, **kwargs)
+        return (call_in_range if key in labels_of else call_unlabelled)(self, *args, **kwargs)
 
     nn.Module.__call__ = call  # type: ignore[method-assign]
 
@@ -40,6 +78,8 @@ def annotate_every_model() -> None:
 @uncompiled
 def _meet(module: nn.Module) -> None:
     if is_compiling() or _is_made_by_the_compiler(module):
+        return
+    if not _wants_layers and (get_worker_info() is not None or _is_inside_a_model()):
         return
     try:
         with _lock:
@@ -57,18 +97,46 @@ def _is_made_by_the_compiler(module: nn.Module) -> bool:
     return type(module).__module__.startswith(compat.PRIVATE_MODULE_PREFIX)
 
 
+def _is_inside_a_model() -> bool:
+    return any(scope.args and "module" in scope.args for scope in _core.open_scopes())
+
+
 def _adopt(root: nn.Module) -> None:
     members = {id(module): module for module in root.modules()}
     new = members.keys() - _root_of.keys()
     earlier_roots = {_root_of[key] for key in members.keys() - new}
     for key in new:
         _root_of[key] = id(root)
-        weakref.finalize(members[key], _root_of.pop, key, None)
-    if any(_calls.has_label(key) for key in new):
-        return  # the program annotates this model itself
+        weakref.finalize(members[key], _forget, key)
+    layers = members.keys() - map(id, unwrapped(root))
+    _layers.update(layers & new)
+    if not new.isdisjoint(labels_of) or not _runtime.takes_part():
+        return  # the program annotates this model itself, or wants no ranges here
     # A model that holds earlier ones whole renames them. One that borrows layers, as a slice does, must not.
     borrows = any(key in _root_of and key not in members for key in earlier_roots)
     if not borrows:
         _root_of.update(dict.fromkeys(members, id(root)))
-    ranges = annotate_modules(root, depth=0 if borrows else None)
-    weakref.finalize(root, ranges.remove)
+        if _wants_layers:
+            _layers.update(layers)
+    depth = None if _wants_layers and not borrows else 0
+    _ranges[id(root)] = annotate_as(_name_of(unwrapped(root)[-1]), root, depth, _wants_backward)
+
+
+def _name_of(model: nn.Module) -> str:
+    """Its class's name. Models of one class that are alive together are NAME, NAME#2 and so on."""
+    name = class_name(model)
+    if next(model.parameters(), None) is None:  # two losses of one class are the same work
+        return name
+    places = _namesakes[name]
+    holders = [reference() for reference in places] + [None]
+    own = [at for at, holder in enumerate(holders) if holder is model]
+    place = own[0] if own else next(at for at, holder in enumerate(holders) if holder is None)
+    places[place : place + 1] = [weakref.ref(model)]
+    return f"{name}#{place + 1}" if place else name
+
+
+def _forget(key: int) -> None:
+    _root_of.pop(key, None)
+    _layers.discard(key)
+    if ranges := _ranges.pop(key, None):
+        ranges.remove()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from types import MethodType
 from typing import Any
 
@@ -24,25 +24,31 @@ def annotate_step(optimizer: torch.optim.Optimizer) -> Callable[[], None]:
     """Wraps `step`, as a learning-rate scheduler does: a post hook would not run after an error."""
     if optimizer not in _step_scopes:
         _step_scopes[optimizer] = []
-        _wrap_step(optimizer, _step_scopes[optimizer])
+        wrap_step(optimizer, partial(_in_range, _step_scopes[optimizer]))
     scopes = _step_scopes[optimizer]
     scopes.append(_core.annotate("optimizer.step", args={"optimizer": type(optimizer).__name__}))
     return lambda: scopes.remove(scopes[-1])
 
 
-def _wrap_step(optimizer: Any, scopes: list[_core.Scope]) -> None:
-    patched, kind, reference = vars(optimizer).get("step"), type(optimizer), weakref.ref(optimizer)
-
-    @passes_through
-    def plain(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return patched(*args, **kwargs) if patched else kind.step(self, *args, **kwargs)
-
+def _in_range(scopes: list[_core.Scope], plain: Callable[..., Any]) -> Callable[..., Any]:
     @passes_through
     def in_range(self: Any, *args: Any, **kwargs: Any) -> Any:
         if is_dynamo_compiling() or not scopes:
             return plain(self, *args, **kwargs)
         with scopes[-1]:
             return plain(self, *args, **kwargs)
+
+    return in_range
+
+
+def wrap_step(optimizer: Any, decorate: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+    """Decorate the `step` of this one optimizer, as if it were a method of its class."""
+    patched, kind, reference = vars(optimizer).get("step"), type(optimizer), weakref.ref(optimizer)
+
+    @decorate
+    @passes_through
+    def in_range(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return patched(*args, **kwargs) if patched else kind.step(self, *args, **kwargs)
 
     if getattr(kind, "__getstate__", None) is not torch.optim.Optimizer.__getstate__:
         # Its copies and pickles take `step` along, and only a bound method then follows the new object.

@@ -24,7 +24,7 @@ _IN_ANY_NAMESPACE = re.compile(
 _AT_THE_START = re.compile(
     r"""
       hcom_ | ccl:: | MPI_(?!Init|Finalize) | (?:gloo|mpi|ucc):\w
-    | _?c10d(?:_functional)?:: | record_param_comms$ | DDP\.(?:wait|reduce)$
+    | _?c10d(?:_functional)?:: | record_param_comms$ | DDP\.reduce$ | (?:DDP|FSDP|distributed)\.wait$
     """,
     re.VERBOSE,
 )

@@ -1,0 +1,65 @@
+"""`fetch`, for the wait on a DataLoader, and `DataLoader.start`, for the start of its workers."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+from torch.utils.data import DataLoader, IterableDataset
+
+from rangesvc import _core, _runtime
+from rangesvc.torch import compat
+from rangesvc.torch.training._loop import loop
+from rangesvc.torch.training._wrapping import Arguments, Call, Keywords, wrapped
+
+_FETCH = _core.annotate("fetch")
+_START = _core.annotate("DataLoader.start")
+_lengths: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+
+
+def install() -> None:
+    compat.replace("next_batch", wrapped(compat.read("next_batch"), _Fetch))
+    DataLoader.__iter__ = wrapped(DataLoader.__iter__, _Start)  # type: ignore[method-assign]
+
+
+class _Start(Call):
+    def begin(self, args: Arguments, kwargs: Keywords) -> None:
+        loader = args[0]
+        if self.take_loop():
+            loop.before_pass_over(loader.dataset)
+        if loader.num_workers:
+            self.open(_START)
+
+
+class _Fetch(Call):
+    _batches: object = None
+    _began_step = False
+
+    def begin(self, args: Arguments, kwargs: Keywords) -> None:
+        batches = args[0]
+        dataset = compat.dataset_of(batches)
+        if self.take_loop():
+            self._batches = batches
+        if _is_at_its_end(batches, dataset):  # no tool should see a step or a fetch begin
+            return
+        if self._batches is not None:
+            self._began_step = loop.before_fetch(batches, dataset)
+        self.open(_FETCH)
+
+    def end(self) -> None:
+        has_run_out = self.raised is StopIteration
+        if has_run_out and self._scope is not None:
+            _core.mark("end of data")  # a vendor's tool cannot take a range back
+            _core.discard(self._scope)
+            self._scope = None
+        super().end()
+        if has_run_out and self._batches is not None:
+            loop.after_last_fetch(self._batches, self._began_step)
+
+
+def _is_at_its_end(batches: Any, dataset: object) -> bool:
+    if batches not in _lengths:
+        _lengths[batches] = -1
+        if not isinstance(dataset, IterableDataset):
+            _lengths[batches] = _runtime.expected_length(batches, batches)
+    return compat.batches_taken(batches) == _lengths[batches]

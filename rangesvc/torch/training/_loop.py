@@ -1,0 +1,233 @@
+"""Decides where steps and evaluations begin and end, from the calls that the program makes.
+
+A step begins with its first fetch, model or backward pass, and ends when the optimizers have stepped. A tool
+hears each range as it begins, so every decision is made before the call, from what earlier steps did.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import weakref
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+
+from rangesvc import _runtime
+from rangesvc.torch.training._evaluation import Evaluation
+from rangesvc.torch.training._habits import Fetch, Habits, ModelCall
+from rangesvc.torch.training._roster import Roster
+from rangesvc.torch.training._step import GuessedStep
+
+
+class Loop:
+    """A process has one, on the thread that runs backward passes."""
+
+    def __init__(self) -> None:
+        self.has_own_steps = False
+        self.forget()
+
+    def forget(self) -> None:
+        self.optimizers = Roster()
+        self.evaluation = Evaluation()
+        #: Inside a fetch, a model or a pause, whose own calls say nothing about the loop.
+        self.is_busy = False
+        self.is_in_backward = False
+        self.has_counted_tokens = False
+        self._thread = threading.main_thread()
+        self._has_run_backward = False
+        self._habits = Habits()
+        self._step = GuessedStep()
+        self._clear_step()
+
+    def _clear_step(self) -> None:
+        self._events: set[Fetch | ModelCall] = set()
+        self._last_fetch: Fetch | None = None
+        self._batches: weakref.ref[object] | None = None
+        self._has_gradients = False
+        self._has_inferred = False
+        self._has_backward = False
+
+    @property
+    def has_open_range(self) -> bool:
+        return self._step.number is not None or self.evaluation.is_open
+
+    def is_on_this_thread(self) -> bool:
+        return self._thread.ident == threading.get_ident()
+
+    def _finds_steps(self) -> bool:
+        return bool(self.optimizers) and not self.has_own_steps
+
+    def on_new_optimizer(self, optimizer: Optimizer) -> None:
+        if self.has_counted_tokens and not self.has_own_steps:
+            self.has_counted_tokens = False
+            _runtime.window.count_afresh()
+        self.optimizers.add(optimizer)
+
+    def on_own_step(self) -> None:
+        if not self.has_own_steps:
+            self.has_own_steps = True
+            self._withdraw_step()
+            self.evaluation.end()
+
+    def before_pass_over(self, dataset: object) -> None:
+        """A batch that the program only looked at, or fetched before a `break`, begins no step."""
+        self._end_waiting_step()
+        was_left = self._batches is not None and self._last_fetch == Fetch(id(dataset), torch.is_grad_enabled())
+        if not self._has_backward and (was_left or not self._habits.has_stepped):
+            self._withdraw_step()
+
+    def before_fetch(self, batches: object, dataset: object) -> bool:
+        """Returns whether this fetch is the first thing in its step."""
+        self._end_waiting_step()
+        if not self._finds_steps():
+            return False
+        is_first = self._step.number is None
+        fetch = Fetch(id(dataset), torch.is_grad_enabled())
+        if self._feeds_an_evaluation(fetch, batches):
+            self._begin_evaluation(batches)
+        else:
+            self._join_step()
+            self._events.add(fetch)
+        self._last_fetch, self._batches = fetch, weakref.ref(batches)
+        return is_first
+
+    def _feeds_an_evaluation(self, fetch: Fetch, batches: object) -> bool:
+        looks_so = not fetch.has_gradients or self._habits.is_resting()
+        if self.evaluation.reads(batches):
+            return looks_so or fetch not in self._habits
+        # Two batches with only inference between them: an evaluation before any training.
+        only_infers = self._has_inferred and not self._has_gradients and not self._habits.has_stepped
+        return fetch not in self._habits and (looks_so or only_infers)
+
+    def after_last_fetch(self, batches: object, began_step: bool) -> None:
+        self._end_waiting_step()
+        self._batches = None
+        if began_step:
+            self._withdraw_step()
+        if self.evaluation.reads(batches):
+            self.evaluation.close()
+
+    def before_model(self, model: nn.Module, has_gradients: bool) -> None:
+        if not self._finds_steps():
+            return
+        call = ModelCall(id(model), has_gradients, model.training)
+        if call.has_gradients and (call.is_training or not self._habits.is_resting()):
+            self._learn_last_fetch()
+            self._has_gradients = True
+            if call.is_training:
+                self._habits.note_training(model)
+        elif self.evaluation.is_open or (call not in self._habits and self._is_evaluated(model)):
+            self._begin_evaluation(self._batches() if self._batches and self._step.number is not None else None)
+            return
+        elif call in self._habits or self._step.number is not None or self._may_be_a_teacher(model):
+            self._has_inferred = True
+        else:
+            return
+        self._join_step()
+        self._step.make_room()
+        self._events.add(call)
+
+    def _learn_last_fetch(self) -> None:
+        if self.evaluation.is_open and self._last_fetch is not None and not self.evaluation.has_run_a_model:
+            self._habits.learn([self._last_fetch])
+
+    def _is_evaluated(self, model: nn.Module) -> bool:
+        """Of a model that runs without gradients, as no step has run it."""
+        if self._has_gradients:
+            return False
+        has_stepped, fetch = self._habits.has_stepped, self._last_fetch
+        if self._step.number is None or fetch is None:
+            return not model.training and (has_stepped or self.optimizers.trains(model))
+        if not has_stepped:
+            return False
+        return fetch not in self._habits or (not model.training and self.optimizers.trains(model))
+
+    def _may_be_a_teacher(self, model: nn.Module) -> bool:
+        return not self._habits.has_stepped and not self.optimizers.trains(model)
+
+    def before_backward(self) -> bool:
+        """Returns whether the pass is the loop's."""
+        if not self.is_on_this_thread():
+            if self._has_run_backward and self._thread.is_alive():
+                return False
+            self._thread, self._step, self.evaluation = threading.current_thread(), GuessedStep(), Evaluation()
+            self.is_busy = False
+        self._has_run_backward = self.is_in_backward = True
+        if self._finds_steps():
+            self._join_step()
+            self._step.make_room()
+            self._has_gradients = self._has_backward = True
+        return True
+
+    def after_backward(self) -> None:
+        self.is_in_backward = False
+        if self.optimizers.stepped and self.optimizers.have_all_stepped():  # from hooks, in the pass
+            self._end_step()
+
+    def before_closure(self) -> None:
+        if self._finds_steps() and self.is_on_this_thread():
+            self._join_step()
+
+    def after_optimizer(self, optimizer: Optimizer, is_outermost: bool) -> None:
+        is_repeat = id(optimizer) in self.optimizers.stepped
+        self.optimizers.note_step(optimizer)
+        if not is_outermost or self.is_in_backward or not self.is_on_this_thread():
+            return
+        if self._step.number is None:
+            self.optimizers.end_step(in_vain=False)
+        elif self.optimizers.have_all_stepped():
+            self._end_step()
+        elif is_repeat:
+            self._end_waiting_step()
+
+    def before_pause(self, interrupts: bool) -> None:
+        """An evaluation `interrupts` a step that is half done. A file that it saves is part of it."""
+        self.evaluation.end()
+        self._set_step_aside(interrupts)
+
+    def at_exit(self) -> None:
+        if self.is_on_this_thread():
+            self.before_pause(interrupts=False)
+
+    def _begin_evaluation(self, batches: object | None) -> None:
+        self._set_step_aside(interrupts=True)
+        self.evaluation.begin(batches)
+
+    def _set_step_aside(self, interrupts: bool) -> None:
+        self._end_waiting_step()
+        if not self._has_gradients:
+            self._withdraw_step()
+        elif interrupts:
+            self._step.pause()
+
+    def _join_step(self) -> None:
+        self.evaluation.end()
+        self._step.begin()
+
+    def _end_waiting_step(self) -> None:
+        """The loop has moved on, so the other optimizers do not step with this one."""
+        if self.optimizers.stepped:
+            self._end_step(in_vain=True)
+
+    def _end_step(self, in_vain: bool = False) -> None:
+        self.optimizers.end_step(in_vain)
+        self._habits.has_stepped = True
+        self._habits.learn(self._events)
+        self._clear_step()
+        self._step.end()
+
+    def _withdraw_step(self) -> None:
+        self._clear_step()
+        self._step.withdraw()
+
+
+loop = Loop()
+
+
+def install() -> None:
+    _runtime.hooks.on_step.append(loop.on_own_step)
+    os.register_at_fork(after_in_child=loop.forget)
+    atexit.register(loop.at_exit)
