@@ -14,6 +14,16 @@ if TYPE_CHECKING:
     from rangesvc.torch.backward._forward_log import begin_forward, end_forward
     from rangesvc.torch.backward._pass import DDP_WAIT, REDUCED_BY, install
 else:
-    __getattr__ = lazy_names(__name__, _forward_log="begin_forward end_forward", _pass="DDP_WAIT REDUCED_BY install")
+    __getattr__ = lazy_names(
+        __name__, _forward_log="begin_forward end_forward", _pass="DDP_WAIT REDUCED_BY install"
+    )
 
-__all__ = ["DDP_WAIT", "REDUCED_BY", "BackwardScope", "backward_of", "begin_forward", "end_forward", "install"]
+__all__ = [
+    "DDP_WAIT",
+    "REDUCED_BY",
+    "BackwardScope",
+    "backward_of",
+    "begin_forward",
+    "end_forward",
+    "install",
+]

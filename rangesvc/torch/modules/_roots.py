@@ -1,4 +1,4 @@
-"""Annotates each model of a program at its first call: alone for `--torch`, with its layers for `--modules`."""
+"""Annotates each model at its first call: alone for `--torch`, with its layers for `--modules`."""
 
 from __future__ import annotations
 

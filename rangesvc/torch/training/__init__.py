@@ -1,7 +1,7 @@
 """`annotate_training`: finds the loop of a program that has no annotations. Importing this imports torch.
 
-`_data`, `_models`, `_backward`, `_optimizers`, `_pauses`, `_generation` and `_collectives` each wrap one kind of
-call, through `_wrapping`. They tell `_loop`, which decides where steps and evaluations begin and end.
+`_data`, `_models`, `_backward`, `_optimizers`, `_pauses`, `_generation` and `_collectives` each wrap one
+kind of call, through `_wrapping`. They tell `_loop`, which decides where steps and evaluations begin and end.
 """
 
 from functools import cache

@@ -47,7 +47,9 @@ class _Broadcast(Call):
 
 @uncompiled
 def _wait_for_caller(frame: FrameType | None) -> _core.Scope:
-    while frame is not None and (module := str(frame.f_globals.get("__name__"))).startswith("torch.distributed"):
+    while frame is not None and (module := str(frame.f_globals.get("__name__"))).startswith(
+        "torch.distributed"
+    ):
         if module.startswith("torch.distributed.fsdp"):
             return _FSDP_WAIT
         frame = frame.f_back

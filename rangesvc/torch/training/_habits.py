@@ -43,5 +43,5 @@ class Habits:
 
     def is_resting(self) -> bool:
         """Whether the model that was last trained has since been put in `eval()` mode."""
-        model = self._trained and self._trained()
+        model = self._trained() if self._trained else None
         return model is not None and not model.training

@@ -75,7 +75,9 @@ class Loop:
     def before_pass_over(self, dataset: object) -> None:
         """A batch that the program only looked at, or fetched before a `break`, begins no step."""
         self._end_waiting_step()
-        was_left = self._batches is not None and self._last_fetch == Fetch(id(dataset), torch.is_grad_enabled())
+        was_left = self._batches is not None and self._last_fetch == Fetch(
+            id(dataset), torch.is_grad_enabled()
+        )
         if not self._has_backward and (was_left or not self._habits.has_stepped):
             self._withdraw_step()
 
@@ -120,7 +122,9 @@ class Loop:
             if call.is_training:
                 self._habits.note_training(model)
         elif self.evaluation.is_open or (call not in self._habits and self._is_evaluated(model)):
-            self._begin_evaluation(self._batches() if self._batches and self._step.number is not None else None)
+            self._begin_evaluation(
+                self._batches() if self._batches and self._step.number is not None else None
+            )
             return
         elif call in self._habits or self._step.number is not None or self._may_be_a_teacher(model):
             self._has_inferred = True
@@ -153,7 +157,11 @@ class Loop:
         if not self.is_on_this_thread():
             if self._has_run_backward and self._thread.is_alive():
                 return False
-            self._thread, self._step, self.evaluation = threading.current_thread(), GuessedStep(), Evaluation()
+            self._thread, self._step, self.evaluation = (
+                threading.current_thread(),
+                GuessedStep(),
+                Evaluation(),
+            )
             self.is_busy = False
         self._has_run_backward = self.is_in_backward = True
         if self._finds_steps():

@@ -39,5 +39,7 @@ def _is_a_model(module: nn.Module) -> bool:
     if next(module.parameters(), None) is None:
         return False
     _models[id(module)] = module
-    replicated.update((id(each), each) for each in module.modules() if isinstance(each, DistributedDataParallel))
+    replicated.update(
+        (id(each), each) for each in module.modules() if isinstance(each, DistributedDataParallel)
+    )
     return True

@@ -20,7 +20,15 @@ from rangesvc.torch import compat, profiler
 from rangesvc.torch.compat import passes_through
 from rangesvc.torch.modules import wrap_step
 from rangesvc.torch.training._loop import loop
-from rangesvc.torch.training._wrapping import Arguments, Call, Function, Keywords, guarded, is_innermost, wrapped
+from rangesvc.torch.training._wrapping import (
+    Arguments,
+    Call,
+    Function,
+    Keywords,
+    guarded,
+    is_innermost,
+    wrapped,
+)
 
 _scopes: dict[str, _core.Scope] = {}  # by the name of the optimizer's class
 

@@ -82,5 +82,7 @@ def guarded(function: Function, *args: Any) -> Any:
         return function(*args)
     except Exception as error:
         raise_if_interruption(error)
-        warn_once("training", f"the training loop may lack ranges, because of {type(error).__name__}: {error}")
+        warn_once(
+            "training", f"the training loop may lack ranges, because of {type(error).__name__}: {error}"
+        )
         return None
