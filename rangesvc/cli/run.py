@@ -94,10 +94,10 @@ def _print_tree(files: list[str]) -> bool:
     # Imported only now: NumPy starts threads, which would take the signals meant for the program.
     from rangesvc.render.text import print_headline, print_tree
     from rangesvc.trace.explain import explain_summary
-    from rangesvc.trace.job import Reader, Total
+    from rangesvc.trace.job import Reader, Total, in_order
 
     total = Total()
-    for result in map(Reader({}, kernels=0), files):
+    for result in map(Reader({}, kernels=0), in_order(files)):  # as a folder's are, for the same ranks
         if isinstance(result, list):
             for part in result:
                 total.add(part)

@@ -8,7 +8,15 @@ from statistics import median_low
 from rangesvc.render import format_duration
 from rangesvc.render.text._cells import percent_cell
 from rangesvc.render.text._columns import paragraph
-from rangesvc.trace.summary import Budget, Gpu, Summary, counted_steps, remedy_for, typical_step
+from rangesvc.trace.summary import (
+    Budget,
+    Gpu,
+    Summary,
+    counted_steps,
+    remedy_for,
+    steps_overlap,
+    typical_step,
+)
 
 # Percentages of the periods, below which a note would be noise.
 _NOTABLE_BETWEEN = 1
@@ -21,6 +29,8 @@ def print_notes(summary: Summary, *, explain_share: bool = True) -> None:
         measure = "GPU busy" if gpu.events else "CPU"
         legend = f' "step" is {measure} time as a share of step time.' if explain_share else ""
         notes.append(_step_note(summary) + legend)
+    if steps_overlap(summary):
+        notes.append("The steps overlap, and one that lies wholly within another is not counted as a step.")
     if summary.budget:
         notes += _budget_notes(summary.budget)
     if gpu.communication_ns:

@@ -15,6 +15,7 @@ from rangesvc.trace.attribution._callers import autograd_callers, follow_caller
 from rangesvc.trace.attribution._captures import label_nodes
 from rangesvc.trace.attribution._nesting import OUTSIDE, Contexts, Nesting
 from rangesvc.trace.attribution._steps import StepChoice, find_steps, steps_at, with_optimizer_steps
+from rangesvc.trace.attribution._tasks import into_tasks
 from rangesvc.trace.attribution.replays import (
     GraphLabels,
     LossyReplays,
@@ -123,9 +124,15 @@ class Attribution:
     renamed_from: tuple[Attribution, Column] | None = None
 
     def open_paths(self, thread: int) -> tuple[Column, Column]:
-        """As `thread_paths`, for any thread. An autograd thread's paths go on from its caller's."""
+        """As `thread_paths`, with the thread's tasks. An autograd thread's paths go on from its caller's."""
         nothing = np.array([np.iinfo(np.int64).min]), np.array([ROOT])
         times, path = self.thread_paths.get(thread, nothing)
+        slices, paths = self.timeline.slices, self.slice_path
+        if (tasks := (slices.in_task != 0) & (slices.thread == thread) & (paths != NONE)).any():
+            steps = self.steps[slices.thread[self.steps] == thread]
+            times, path = into_tasks(
+                times, path, slices.take(tasks), paths[tasks], slices.take(steps), paths[steps], self.paths
+            )
         if thread not in self.callers:
             return times, path
         outer_times, outer = self.caller_paths[thread]

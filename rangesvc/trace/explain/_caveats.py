@@ -64,6 +64,6 @@ def _what_counts(tally: Tally) -> Iterator[str]:
         )
     if row := tally.concurrent_range():
         yield (
-            "Ranges in tasks or on other threads overlap that time, and own none of it. "
+            "Some ranges, in tasks or on other threads, overlap that time, and own none of it. "
             f"The longest is {quote(row.path)}, with {format_duration(row.cpu_ns)} in all."
         )

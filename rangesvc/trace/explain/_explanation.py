@@ -16,10 +16,15 @@ from rangesvc.trace.explain._schema import Explanation, Finding, Gap
 from rangesvc.trace.explain._slow_steps import SlowSteps, find_slow_steps
 from rangesvc.trace.explain._tally import Tally
 from rangesvc.trace.explain._words import percent, sentences
-from rangesvc.trace.summary import Budget, Summary, job_ranks
+from rangesvc.trace.summary import Budget, Summary, job_ranks, steps_overlap
 
 #: Takes an index into `Summary.sources`, and gives that trace again, or None if it cannot.
 Reread = Callable[[int], Attribution | None]
+
+_OVERLAPPING = (
+    "Cannot tell where a step's time goes: the steps overlap, and the budget only runs from one start to the "
+    "next. `rangesvc summary --slowest 3` shows the slowest, each with its own tree."
+)
 
 
 def explain_summary(summary: Summary, reread: Reread | None = None) -> Explanation:
@@ -40,14 +45,18 @@ def explain_summary(summary: Summary, reread: Reread | None = None) -> Explanati
             ranks=len(job_ranks(summary).numbers),
         )
     tally = Tally(summary, budget, _counted_periods(summary, budget))
-    slow_steps = find_slow_steps(tally)
-    on_budget, gaps = _budget_findings(tally, slow_steps, reread)
+    if steps_overlap(summary):  # a period is then only the pause until the next one starts
+        on_budget, gaps, first_line = list[Finding](), list[Gap](), _OVERLAPPING
+    else:
+        slow_steps = find_slow_steps(tally)
+        on_budget, gaps = _budget_findings(tally, slow_steps, reread)
+        first_line = headline(tally, slow_steps)
     return Explanation(
         steps=tally.steps,
         period_ns=tally.period_ns,
         budget=tally.entries,
         findings=[*findings, *on_budget, *caveats(summary, tally)],
-        headline=headline(tally, slow_steps),
+        headline=first_line,
         periods=len(tally.periods),
         ranks=len({summary.sources[budget.source[period]].job_rank for period in tally.periods} - {None}),
         between_ns=tally.between_ns,
@@ -84,7 +93,10 @@ def _budget_findings(
     findings = list(gpu_findings(tally))
     if prefix and summary.stragglers[0].kind != "communication":
         findings = [each for each in findings if each.kind != "communication"]  # a wait in the other steps
-    for place, finding in zip(places, host_findings(tally, places, looks), strict=True):
+    if slow_steps and not prefix:
+        findings.append(slow_steps.finding())
+    on_host = host_findings(tally, places, looks, [each.ns for each in findings])
+    for place, finding in zip(places, on_host, strict=True):
         if slow_steps:
             ns = tally.of(tally.periods & slow_steps.slow.periods).time_in(place)
             if 2 * ns > place.ns:
@@ -93,8 +105,6 @@ def _budget_findings(
     for finding in findings:
         if prefix:
             finding.text = f"{prefix}{finding.text[0].lower()}{finding.text[1:]}"
-    if slow_steps and not prefix:
-        findings.append(slow_steps.finding())
     gaps = [look.gap for look in looks if look and look.gap]
     return sorted(findings, key=lambda each: -each.ns), sorted(gaps, key=lambda gap: -gap.ns)
 

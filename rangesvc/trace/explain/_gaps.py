@@ -49,6 +49,14 @@ class Look(NamedTuple):
     gap: Gap | None
 
 
+class _Found(NamedTuple):
+    gap: Gap
+    thread: int
+    start: int
+    end: int
+    period_ns: int
+
+
 def look_into(attribution: Attribution, places: Sequence[Place], flat: bool) -> list[Look | None]:
     """A look at each place of the kind `starved` or `host`, or None where this trace has no time in it.
 
@@ -73,8 +81,7 @@ class _Host:
         self._idle_from, self._idle_until = _joined(owners)
         self._steps = time_steps(attribution, step_indices(attribution, attribution.work_step), trusted)
         self._operators = _outermost_operators(timeline.slices)
-        #: Each gap that was found, with its thread, start and end.
-        self._found: list[tuple[Gap, int, int, int]] = []
+        self._found: list[_Found] = []
 
     def look(self, place: Place) -> Look | None:
         owners, held = self._owners, [path for path, names in self._paths.items() if place.holds(names)]
@@ -94,10 +101,10 @@ class _Host:
             operator=self._most_of(owners, self._operators),
             call=self._most_of(owners, calls),
             allocating_ns=int(self._time_by_name(owners, allocations).sum()),
-            gap=self._gap(place, largest) if matters else None,
+            gap=self._gap(place, largest, int(period_ns)) if matters else None,
         )
 
-    def _gap(self, place: Place, owners: Owners) -> Gap:
+    def _gap(self, place: Place, owners: Owners, period_ns: int) -> Gap:
         start, end = int(owners.start.min()), int(owners.end.max())
         step = int(self._periods.step[owners.period[0]])
         gap = Gap(end - start, place.path, None if step == NONE else self._steps[step].number)
@@ -106,7 +113,8 @@ class _Host:
         gap.call = call if call and 2 * call.ns >= gap.ns else None
         if place.kind == "starved":
             gap.after = self._drained_by(start)
-        self._found.append((gap, int(owners.thread[np.argmax(owners.end - owners.start)]), start, end))
+        thread = int(owners.thread[np.argmax(owners.end - owners.start)])
+        self._found.append(_Found(gap, thread, start, end, period_ns))
         return gap
 
     def _most_of(self, owners: Owners, events: Slices | Calls) -> Named | None:
@@ -142,15 +150,17 @@ class _Host:
 
     def add_frames(self) -> None:
         """Give each gap the innermost frames that hold nearly all of it, and half of it."""
-        found = [each for each in self._found if each[1] != NONE]
+        found = [each for each in self._found if each.thread != NONE]
         if not found:
             return
         # For each gap, the frames that hold half of it, with how much they hold.
         holding: list[list[tuple[Named, int]]] = [[] for _ in found]
-        tids = [str(self._timeline.threads[thread].tid) for _, thread, _, _ in found]
-        first, last = min(start for _, _, start, _ in found), max(end for _, _, _, end in found)
+        tids = [str(self._timeline.threads[each.thread].tid) for each in found]
+        first, last = min(each.start for each in found), max(each.end for each in found)
         for frame in read_frames(self._timeline, (), first, last):
-            for (gap, _, start, end), tid, frames in zip(found, tids, holding, strict=True):
+            for (gap, _, start, end, period_ns), tid, frames in zip(found, tids, holding, strict=True):
+                if frame.end - frame.start > period_ns:
+                    continue  # it holds the loop, and says nothing of this gap
                 inside = min(end, frame.end) - max(start, frame.start)
                 if 2 * inside >= gap.ns and frame.tid == tid and (own := frame.outside_framework()):
                     frames.append((Named(own[0], frame.end - frame.start), inside))

@@ -28,17 +28,20 @@ def host_places(tally: Tally) -> list[Place]:
     return [place for place in places[:1] if tally.kinds[place.kind] >= NOTABLE * tally.period_ns]
 
 
-def host_findings(tally: Tally, places: Sequence[Place], looks: Sequence[Look | None]) -> Iterator[Finding]:
-    advised = set()
+def host_findings(
+    tally: Tally, places: Sequence[Place], looks: Sequence[Look | None], others_ns: Sequence[int]
+) -> Iterator[Finding]:
+    """`others_ns` has the time of each finding of another kind."""
+    last_advice, last_ns = "", 0
     for place, look in zip(places, looks, strict=True):
         who = "The GPU waits for the host for" if place.kind == "starved" else "The host spends"
         lead = f"{who} {tally.amount(place.ns)} {tally.where(place)}."
         seen = "" if look is None else sentences(_filled_by(look), _gap(place, look.gap) if look.gap else "")
         advice = _advice(tally, place, look)
-        text = sentences(
-            lead, _spread(place), seen, "The same advice holds." if advice in advised else advice
-        )
-        advised |= {advice} - {""}
+        # Findings are shown by size, so another kind can come between two of these.
+        repeats = advice and advice == last_advice and not any(place.ns <= ns <= last_ns for ns in others_ns)
+        text = sentences(lead, _spread(place), seen, "The same advice holds." if repeats else advice)
+        last_advice, last_ns = advice, place.ns
         yield Finding(place.kind, place.path, text, place.ns)
 
 

@@ -62,7 +62,7 @@ def _expand(argument: str, graphs: list[str]) -> list[str]:
         if traces := _in_folder(argument, graphs):
             return traces
         raise TraceError(f"{argument}: this folder has no traces: no JSON, SQLite or rocprofv3 CSV files")
-    matches = _in_order(glob.glob(os.path.expanduser(argument), recursive=True))
+    matches = in_order(glob.glob(os.path.expanduser(argument), recursive=True))
     traces = _traces_among(matches, graphs)
     if "**" not in argument:  # which has matched the folders' files too
         traces += [path for folder in filter(os.path.isdir, matches) for path in _in_folder(folder, graphs)]
@@ -72,7 +72,7 @@ def _expand(argument: str, graphs: list[str]) -> list[str]:
     return traces
 
 
-def _in_order(paths: Iterable[str]) -> list[str]:
+def in_order(paths: Iterable[str]) -> list[str]:
     """rank2 comes before rank10."""
     return sorted(paths, key=lambda path: (re.sub("[0-9]+", lambda digits: digits[0].zfill(20), path), path))
 
@@ -81,7 +81,7 @@ def _in_folder(folder: str, graphs: list[str]) -> list[str]:
     """The shallowest level that has traces: deeper ones tend to be other runs."""
     summaries: list[str] = []
     for depth in range(1, _DEEPEST_FOLDER + 1):
-        level = _in_order(glob.glob(os.path.join(glob.escape(folder), *"*" * depth)))
+        level = in_order(glob.glob(os.path.join(glob.escape(folder), *"*" * depth)))
         traces = _traces_among(level, graphs)
         if traces and own_format(traces[0]) == "summary":
             summaries = summaries or traces

@@ -44,7 +44,7 @@ from rangesvc.trace.summary._schema import (
     Straggler,
     Summary,
 )
-from rangesvc.trace.summary._steps import step_indices, step_share, time_steps
+from rangesvc.trace.summary._steps import step_indices, step_share, steps_overlap, time_steps
 from rangesvc.trace.summary.budget import Budget, KindName, Share
 from rangesvc.trace.summary.metrics import Metric, Place
 
@@ -93,6 +93,7 @@ __all__ = [
     "shown_value",
     "step_indices",
     "step_share",
+    "steps_overlap",
     "time_steps",
     "typical_step",
     "whole_durations",

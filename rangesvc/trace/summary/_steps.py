@@ -13,6 +13,8 @@ from rangesvc.trace.summary._flags import Mask
 from rangesvc.trace.summary._schema import Range, Step, Summary
 
 _EARLIEST, _LATEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
+# Steps that overlap less than this, as in a shallow pipeline, still have periods that mean something.
+_MOST_OVERLAP = 1.5
 
 
 def step_indices(attribution: Attribution, rows: Column) -> Column:
@@ -64,6 +66,16 @@ def step_share(summary: Summary) -> Callable[[Range], float | None]:
         return 100 * ns / period_ns if ns and period_ns else None
 
     return share
+
+
+def steps_overlap(summary: Summary) -> bool:
+    """Whether steps run side by side on one thread, as a server's requests do."""
+    budget = summary.budget
+    if budget is None:
+        return False
+    periods = [(step, ns) for step, ns in zip(budget.step, budget.period_ns, strict=True) if step is not None]
+    steps_ns = sum(summary.steps[step].cpu_ns for step, _ in periods)
+    return steps_ns > _MOST_OVERLAP * sum(ns for _, ns in periods)
 
 
 def _host_time(summary: Summary) -> Counter[tuple[str, ...]]:

@@ -192,6 +192,12 @@ def test_a_gap_names_its_operator_call_and_frame_and_the_wait_before_it(trace):
     assert all(word in explanation.findings[0].text for word in ("grow", "aten::item", "allocating"))
 
 
+def test_a_frame_round_the_whole_loop_is_not_named(trace):
+    main_frame = [_event("python_function", "train.py(3): main", 0, 40_000)]
+    [gap] = explain(trace(main_frame, *steps(slow_loader))).gaps
+    assert gap.frames == []
+
+
 def test_a_warm_up_is_named_with_the_time_that_a_step_takes_without_it(trace):
     later = [span("step", start, 1000) for start in range(50_000, 55_000, 1000)]
     explanation = explain(trace(span("step", 0, 50_000), span("compile", 1, 49_000), *later))
