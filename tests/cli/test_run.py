@@ -207,10 +207,10 @@ def test_the_figures_of_a_recording_that_was_cut_short(tmp_path, capsys):
     path.write_text("[\n" + "".join(json.dumps(event) + ",\n" for event in events) + '{"ph": "X", "na')
     assert main(["summary", str(path)]) == 0
     assert rows(capsys.readouterr().out) == {
-        "step": ["1", "100.00 us", "40.00 us", "100.00 us", "100.00 us", "100%"],
-        "  work": ["1", "10.00 us", "10.00 us", "10.00 us", "10.00 us", "10%"],
-        "  task": ["2", "60.00 us", "60.00 us", "30.00 us", "39.80 us", "60%"],
-        "split": ["1", "10.00 us", "10.00 us", "-", "-", "-"],
+        "step": ["1", "100.00 us", "40.00 us", "100.00 us", "100.00 us", "100.00 us", "100%"],
+        "  work": ["1", "10.00 us", "10.00 us", "10.00 us", "10.00 us", "10.00 us", "10%"],
+        "  task": ["2", "60.00 us", "60.00 us", "30.00 us", "39.80 us", "40.00 us", "60%"],
+        "split": ["1", "10.00 us", "10.00 us", "-", "-", "-", "-"],
     }
 
 
