@@ -131,18 +131,19 @@ class Nesting:
         slices = self._slices
         # Of two with the same extent, a range is outside a module, and a module outside an operator.
         order = rows[np.lexsort((slices.kind[rows], -slices.end[rows], slices.start[rows]))]
-        changes = [(np.iinfo(np.int64).min, OUTSIDE, False)]
+        # Flat, in threes: a tuple for each change would keep the garbage collector busy.
+        changes = [np.iinfo(np.int64).min, OUTSIDE, False]
         ends: list[tuple[int, int, int]] = []
         for serial, row in enumerate(order.tolist()):
             start = self._start[row]
             while ends and ends[0][0] <= start:
-                changes.append(self._close(heappop(ends)[2]))
+                changes += self._close(heappop(ends)[2])
             if self._open(row):
                 heappush(ends, (self._end[row], -serial, row))
-                changes.append((start, *self._now()))
+                changes += (start, *self._now())
         while ends:
-            changes.append(self._close(heappop(ends)[2]))
-        times, contexts, ambiguous = np.array(changes, dtype=np.int64).T
+            changes += self._close(heappop(ends)[2])
+        times, contexts, ambiguous = np.array(changes, dtype=np.int64).reshape(-1, 3).T
         return times, contexts, ambiguous
 
     def follow_parents(self) -> None:
@@ -186,7 +187,10 @@ class Nesting:
             while position and self._end[stack[position - 1]] < self._end[row]:
                 position -= 1
         stack.insert(position, row)
-        self._restack(position)
+        if position == len(stack) - 1:  # nearly always, and quicker
+            self._stack_contexts.append(self.contexts.child(self._stack_contexts[-1], row))
+        else:
+            self._restack(position)
         if self._spans:
             order = self._merge(self._spans.certain()[0])
             self.own[row] = self.contexts.extend(OUTSIDE, order[: order.index(row) + 1])
