@@ -45,10 +45,12 @@ class _Extra:
         self.net = np.zeros(len(late.columns))
         self.parts: list[_Part] = []
 
-    def add(self, account: Account, excess: Times) -> None:
+    def add(self, account: Account, excess: Times, *, may_hold_wait: bool) -> None:
         ns = self._late.lagged(excess)
-        self.net += ns
         typical = float(low_median(ns))
+        if may_hold_wait and -4 * typical >= self._late.ns:
+            return  # this is where the others wait for it
+        self.net += ns
         if typical > 0 and (len(ns) < 4 or typical > error_of_median(ns)):
             self.parts.append(_Part(account.kind, account.path, typical))
 
@@ -64,21 +66,27 @@ class _Extra:
         return [part for part in self.parts if is_wanted(part.path)]
 
 
-def _extras(accounts: Iterable[Account], lates: list[Late]) -> list[_Extra]:
+def _extras(accounts: Iterable[Account], lates: list[Late], *, hide_waits: bool = False) -> list[_Extra]:
     extras = [_Extra(late) for late in lates]
     for account in accounts:
         excess = account.times - median_of_others(account.times, high=True)
         for extra in extras:
-            extra.add(account, excess)
+            extra.add(account, excess, may_hold_wait=hide_waits and bool(account.times.any(axis=1).all()))
     return extras
 
 
 def find_causes(
-    accounts: Accounts, lates: list[Late], is_work: Callable[[Path], bool], least: float
+    accounts: Accounts, lates: list[Late], is_work: Callable[[Path], bool], least: float, *, hide_waits: bool
 ) -> list[Cause | None]:
-    """None for a rank whose own time does not show why it is late. `is_work` rules out the host's waits."""
+    """None for a rank whose own time does not show why it is late.
+
+    `is_work` rules out the host's waits. With `hide_waits`, they were seen on another thread, and any range
+    that all ranks have may hold them.
+    """
     on_gpu = _extras(accounts.gpu_work(), lates)
-    off_gpu = _extras((each for each in accounts.off_gpu() if is_work(each.path)), lates)
+    off_gpu = _extras(
+        (each for each in accounts.off_gpu() if is_work(each.path)), lates, hide_waits=hide_waits
+    )
     on_host = _extras((each for each in accounts.behind_starving() if is_work(each.path)), lates)
     unblocked = _extras(accounts.outside_calls(), lates)
     extras = zip(lates, on_gpu, off_gpu, on_host, unblocked, strict=True)

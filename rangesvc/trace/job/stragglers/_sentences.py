@@ -59,8 +59,7 @@ def waits(own_ns: float, others_ns: float) -> str:
 
 def unproven(grid: Grid, late: Late, cause: Cause | None) -> str:
     """Of a rank that waits least, but too rarely or for no reason that the traces show."""
-    when = f"in {_steps(grid, late)}" if grid.has_steps else "over the trace"
-    seen = f"Rank {grid.ranks[late.row]} waits {duration(late.ns)} less than the median rank {when}"
+    seen = _waits_less(grid, late)
     if cause is None:
         return (
             f"Cannot tell whether a rank is slow. {seen}, but no work of its own explains that. "
@@ -70,6 +69,18 @@ def unproven(grid: Grid, late: Late, cause: Cause | None) -> str:
     return (
         f"Cannot tell whether a rank is slow. {seen}{where}. Record more steps, to see whether that recurs."
     )
+
+
+def within_noise(grid: Grid, late: Late) -> str:
+    return (
+        f"Cannot tell whether a rank is slow. {_waits_less(grid, late)}, but its steps vary about as much. "
+        "Record on a machine that is less busy."
+    )
+
+
+def _waits_less(grid: Grid, late: Late) -> str:
+    when = f"in {_steps(grid, late)}" if grid.has_steps else "over the trace"
+    return f"Rank {grid.ranks[late.row]} waits {duration(late.ns)} less than the median rank {when}"
 
 
 def wait_or_work(grid: Grid, pair: list[tuple[int, Path, float]]) -> str:

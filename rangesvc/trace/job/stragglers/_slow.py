@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from rangesvc.trace.job.stragglers._lateness import (
     settled,
 )
 from rangesvc.trace.job.stragglers._recurrence import with_recurrence
+from rangesvc.trace.job.stragglers._scheduler import could_be_scheduler
 from rangesvc.trace.job.stragglers._waits import Odds, Path, can_tell
 from rangesvc.trace.summary import Straggler
 
@@ -41,6 +42,7 @@ class _Signal(NamedTuple):
     #: Where they wait, in words. None if they are not seen to, and only have less to do.
     place: str | None
     is_work: Callable[[Path], bool]
+    on_other_thread: bool = False
 
 
 class SlowRanks:
@@ -63,19 +65,36 @@ class SlowRanks:
             if signal.place is None and (found or doubts):
                 break
             sees_waits |= signal.place == _sentences.IN_COLLECTIVES
-            lates = [late for late in self._lates(signal) if late.row not in found]
-            lates = with_recurrence(self._accounts, lates, self._least)
-            causes = find_causes(self._accounts, lates, signal.is_work, self._least) if lates else []
-            for late, cause in zip(lates, causes, strict=True):
-                if cause and late.pattern != Pattern.CHANCE and not self._ran_once(late, cause):
-                    found[late.row] = cause.ns * len(late.columns), self._straggler(signal, late, cause)
+            for late, cause in self._explained(signal):
+                is_noise = could_be_scheduler(
+                    self._accounts, late, cause.ns if cause else late.ns, cause.path if cause else None
+                )
+                if cause and late.pattern != Pattern.CHANCE and not (is_noise or self._ran_once(late, cause)):
+                    cost = cause.ns * len(late.columns)
+                    # A surer signal may have shown only a small part of the wait.
+                    if late.row not in found or cost > 2 * found[late.row][0]:
+                        found[late.row] = cost, self._straggler(signal, late, cause)
                 elif signal.place == _sentences.IN_COLLECTIVES:
-                    doubts.append((late.ns * len(late.columns), _sentences.unproven(self._grid, late, cause)))
+                    if not is_noise:
+                        doubts.append(
+                            (late.ns * len(late.columns), _sentences.unproven(self._grid, late, cause))
+                        )
+                    elif late.pattern != Pattern.CHANCE:
+                        doubts.append(
+                            (late.ns * len(late.columns), _sentences.within_noise(self._grid, late))
+                        )
         if found:
             return Verdict([straggler for _, straggler in sorted(found.values(), key=lambda each: -each[0])])
         if doubts:
             return Verdict([], max(doubts)[1])
         return Verdict([], self._hidden_wait() or (None if sees_waits else _sentences.NO_COLLECTIVES))
+
+    def _explained(self, signal: _Signal) -> Iterable[tuple[Late, Cause | None]]:
+        accounts, least = self._accounts, self._least
+        if not (lates := with_recurrence(accounts, self._lates(signal), least)):
+            return []
+        causes = find_causes(accounts, lates, signal.is_work, least, hide_waits=signal.on_other_thread)
+        return zip(lates, causes, strict=True)
 
     def _signals(self) -> Iterator[_Signal]:
         """The surest first."""
@@ -85,7 +104,8 @@ class SlowRanks:
             return
         sure = self._by_odds[Odds.WAIT]
         if not accounts.has_gpu and (in_collectives := accounts.collectives_on_host()).any():
-            yield _Signal(in_collectives, _sentences.IN_COLLECTIVES, partial(self._is_work, Odds.WAIT))
+            is_work = partial(self._is_work, Odds.WAIT)
+            yield _Signal(in_collectives, _sentences.IN_COLLECTIVES, is_work, on_other_thread=not sure.any())
         if sure.any():
             yield _Signal(sure, _sentences.IN_COLLECTIVES, partial(self._is_work, Odds.WAIT))
         times = sure
@@ -143,7 +163,7 @@ class SlowRanks:
         for _, path, times in self._accounts.off_gpu():
             times = times[:, self._columns]
             is_on_all = times.any(axis=1).all() or not path
-            if is_on_all and times.max() >= self._least:
+            if is_on_all and times.max() >= self._least and self._accounts.waits.odds(path) != Odds.WAIT:
                 excess = times - times.min(axis=0)
                 typical = low_median(excess)
                 for row in np.flatnonzero(typical >= np.maximum(self._least, 4 * error_of_median(excess))):
