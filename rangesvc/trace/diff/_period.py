@@ -90,7 +90,9 @@ class PeriodGate:
         """A gate must not pass a change of twice its limit, nor fail a smaller one for a single hiccup."""
         mean = change.mean
         ns, twice_ns = mean.after_ns - mean.before_ns, 2 * limit * mean.before_ns / 100
-        if mean.regression and len(new.stalls) == 1 and ns < twice_ns and ns - new.stalled_ns <= twice_ns / 2:
+        # The margin is for a change of twice the limit by another count of the warm-up.
+        is_near_limit = ns < 0.75 * twice_ns and ns - new.stalled_ns <= twice_ns / 2
+        if mean.regression and len(new.stalls) == 1 and is_near_limit:
             mean.regression = False
             yield "one slow step makes the difference, and it may be chance; record more steps"
         elif not change.regression and ns + (mean.noise_ns or 0) >= twice_ns > 0:

@@ -48,8 +48,8 @@ class StepTimes:
 
     def _interval(self) -> int | None:
         gaps = {later - earlier for earlier, later in pairwise(self.stalls)}
-        # Any two stalls have one gap, so they must also be alike.
-        if len(gaps) != 1 or (len(self.stalls) == 2 and max(self._excess) > 1.5 * min(self._excess)):
+        # A few stalls are evenly spaced by chance, so the fewer they are, the more alike they must be.
+        if len(gaps) != 1 or max(self._excess) > 0.75 * len(self.stalls) * min(self._excess):
             return None
         gap = gaps.pop()
         # A stall that would follow the last step is not in the trace, so that end has one step to spare.

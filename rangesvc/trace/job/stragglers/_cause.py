@@ -45,7 +45,7 @@ class _Extra:
         self.net = np.zeros(len(late.columns))
         self.parts: list[_Part] = []
 
-    def add(self, account: Account, excess: Times, *, may_hold_wait: bool) -> None:
+    def add(self, account: Account, excess: Times, *, may_hold_wait: bool = False) -> None:
         ns = self._late.lagged(excess)
         typical = float(low_median(ns))
         if may_hold_wait and -4 * typical >= self._late.ns:
@@ -53,6 +53,13 @@ class _Extra:
         self.net += ns
         if typical > 0 and (len(ns) < 4 or typical > error_of_median(ns)):
             self.parts.append(_Part(account.kind, account.path, typical))
+
+    def add_pool(self, parts: list[_Part], excess: Times) -> None:
+        """`parts` share out what the rank has more of in a pool of accounts."""
+        ns = self._late.lagged(excess)
+        self.net += ns
+        if (total := min(float(low_median(ns)), sum(part.ns for part in parts))) > 0:
+            self.parts += _scaled(parts, total)
 
     @property
     def ns(self) -> float:
@@ -67,11 +74,22 @@ class _Extra:
 
 
 def _extras(accounts: Iterable[Account], lates: list[Late], *, hide_waits: bool = False) -> list[_Extra]:
-    extras = [_Extra(late) for late in lates]
+    """Accounts that some ranks lack are compared as one: each stage of a pipeline has ranges of its own."""
+    extras, pooled = [_Extra(late) for late in lates], [_Extra(late) for late in lates]
+    pool: Times | None = None
     for account in accounts:
         excess = account.times - median_of_others(account.times, high=True)
-        for extra in extras:
-            extra.add(account, excess, may_hold_wait=hide_waits and bool(account.times.any(axis=1).all()))
+        if account.times.any(axis=1).all():
+            for extra in extras:
+                extra.add(account, excess, may_hold_wait=hide_waits)
+        else:
+            pool = account.times if pool is None else pool + account.times
+            for extra in pooled:
+                extra.add(account, excess)
+    if pool is not None:
+        excess = pool - median_of_others(pool, high=True)
+        for extra, own in zip(extras, pooled, strict=True):
+            extra.add_pool(own.parts, excess)
     return extras
 
 
@@ -105,6 +123,10 @@ def _cause(
     ns = min(late.ns, float(low_median(on_gpu.net + off_gpu.net)))
     if ns < least:
         return None
+    if unblocked.ns < least / 2:
+        # Its host is no busier than the others, so extra time where hosts wait for their GPUs is such a wait.
+        starving = {part.path for part in off_gpu.parts}
+        on_host.parts = on_host.within(lambda path: path in starving or accounts.waits.odds(path) < Odds.STEP)
     # Starved time alone can overstate a cause: a late rank starves in gaps that the others fill with waiting.
     host_ns = max(on_host.gross, unblocked.ns)
     largest = max(off_gpu.parts, key=lambda part: part.ns, default=None)

@@ -78,17 +78,16 @@ def find_late(waits: Times, least: float) -> Iterator[Late]:
     sigma = min(np.quantile(np.abs(lateness - centre), 0.3) for centre in (0, typical[:, None])) / 0.385
     spikes = from_the_start >= max(2 * least, 4 * sigma)
     for row in np.flatnonzero(is_steady | spikes.any(axis=1)).tolist():
-        own = from_the_start[row]
-        is_late = own >= least / 2 if is_steady[row] else spikes[row]
-        if not is_steady[row] and not is_late.all():
-            is_late = is_late & (own >= 4 * low_median(np.abs(own[~is_late])))
-        late = columns[_after_warm_up(is_late)[columns]]
-        if not len(late):
-            continue
-        ns = float(low_median(own[late]))
-        costs_enough = own[late].sum() >= 0.4 * least * len(columns)
-        if is_steady[row] or costs_enough:
-            yield Late(row, Pattern.STEADY if is_steady[row] else Pattern.CHANCE, late, ns)
+        own, is_spike = from_the_start[row], spikes[row]
+        if is_steady[row]:
+            if len(late := columns[_after_warm_up(own >= least / 2)[columns]]):
+                yield Late(row, Pattern.STEADY, late, float(low_median(own[late])))
+            is_spike = is_spike & (own >= 4 * typical[row])  # a small lag must not hide large ones
+        elif not is_spike.all():
+            is_spike = is_spike & (own >= 4 * low_median(np.abs(own[~is_spike])))
+        late = columns[_after_warm_up(is_spike)[columns]]
+        if len(late) and own[late].sum() >= 0.4 * least * len(columns):
+            yield Late(row, Pattern.CHANCE, late, float(low_median(own[late])))
 
 
 def _without_cold_start(lateness: Times, least: float) -> Column:

@@ -19,6 +19,7 @@ RECORD_WAITS = (
 NO_COLLECTIVES = (
     f"Cannot tell whether a rank holds the others up: no collective is in the traces. {RECORD_WAITS}"
 )
+AWAITED = " The others wait for it in collectives."
 INFERRED = " The others spend that time in ranges that can hold a wait."
 NOT_AWAITED = " The traces do not show the others waiting for it."
 

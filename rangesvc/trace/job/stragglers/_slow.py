@@ -146,7 +146,9 @@ class SlowRanks:
     def _straggler(self, signal: _Signal, late: Late, cause: Cause) -> Straggler:
         grid = self._grid
         evidence = _sentences.late_rank(self._accounts, late, cause, self.period_ns)
-        if signal.place == _sentences.IN_COLLECTIVES:
+        if signal.on_other_thread:  # there collectives overlap, so their sum is no time of waiting
+            evidence += _sentences.AWAITED
+        elif signal.place == _sentences.IN_COLLECTIVES:
             own = float(low_median(signal.times[late.row, late.columns]))
             others = float(low_median(median_of_others(signal.times, high=False)[late.row, late.columns]))
             evidence += _sentences.waits(own, others)
