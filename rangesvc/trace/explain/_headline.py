@@ -69,7 +69,7 @@ def _pace(tally: Tally) -> str:
     if abs(pace_ns - tally.period_ns) < NOTABLE * tally.period_ns:
         return ""
     if pace_ns < tally.period_ns:
-        return f"Without the GPU work from before the first step, it takes {tally.mean(pace_ns)}."
+        return f"Counted from when the GPU had finished earlier work, it takes {tally.mean(pace_ns)}."
     return f"With the usual time between steps after the last one too, it takes {tally.mean(pace_ns)}."
 
 

@@ -124,7 +124,7 @@ def test_the_headline_gives_the_pace_where_the_traces_ends_distort_the_mean(trac
     behind = [[span("step", 100 * n, 100), launch(100 * n, "gemm", 8000 + 1000 * n, 1000)] for n in range(4)]
     explanation = explain(trace(launch(None, "gemm", 0, 8000), *(group for step in behind for group in step)))
     assert explanation.headline.startswith("A step takes 3.00 ms")
-    assert explanation.headline.endswith("from before the first step, it takes 1.00 ms.")
+    assert explanation.headline.endswith("had finished earlier work, it takes 1.00 ms.")
     explanation = explain(trace(*steps(lambda at: [span("step", at, 2000)])))
     assert explanation.headline.startswith("A step takes 8.00 ms")
     assert explanation.headline.endswith("after the last one too, it takes 10.00 ms.")
