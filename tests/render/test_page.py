@@ -85,7 +85,7 @@ def test_the_table_sorts_searches_and_shows_kernels_by_keyboard(show, job):
     assert "outside the range" in terms["GPU self"]
     assert "as a share of the steps" in terms["Of step"] == page.get_attribute("th:has(#sort-share)", "title")
     page.fill("#search", "nccl")
-    press(page, "#tree .name:text-is('all_reduce')")
+    press(page, "#tree .name:has-text('all_reduce')")
     assert "ncclDevKernel_AllReduce_Sum_f32" in page.inner_text("#tree .detail")
 
 
