@@ -21,6 +21,8 @@
 #endif
 #define HOT __attribute__((flatten))
 #define APART __attribute__((noinline))
+/* The collector stops every thread before it looks at an object, and ThreadSanitizer cannot see that. */
+#define WORLD_STOPPED __attribute__((no_sanitize("thread")))
 #define COLD __attribute__((cold, noinline))
 
 typedef struct Link Link;

@@ -69,7 +69,7 @@ static void scope_dealloc(Scope *scope) {
     }
 }
 
-static int scope_traverse(Scope *scope, visitproc visit, void *arg) {
+WORLD_STOPPED static int scope_traverse(Scope *scope, visitproc visit, void *arg) {
     for (int i = 0; i < SCOPE_FIELDS; i++) {
         Py_VISIT(scope->fields[i]);
     }

@@ -142,7 +142,7 @@ APART HOT bool span_end(Thread *thread, Span *span, Ending ending) {
     return was_open && span->range.generation == RELAXED(fork_generation);
 }
 
-static int span_traverse(Span *span, visitproc visit, void *arg) {
+WORLD_STOPPED static int span_traverse(Span *span, visitproc visit, void *arg) {
     Py_VISIT(span->range.scope);
     Py_VISIT(span->key);
     return 0;

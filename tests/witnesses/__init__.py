@@ -85,7 +85,7 @@ def _parse(line):
 
 
 def _preload(library):
-    """A sanitizer's runtime, if one is preloaded, has to stay first."""
+    """Beside whatever is preloaded already."""
     return f"{os.environ.get('LD_PRELOAD', '')} {library}".strip()
 
 

@@ -14,6 +14,8 @@ from rangesvc.trace.attribution._nesting import PROFILER_STEP
 from rangesvc.trace.model import NONE, Column, SliceKind, Slices, Timeline, gather, rows_by_value
 
 _MARKED = (PROFILER_STEP, "step")
+# Numbered by `annotate_training` in a program that generates and trains nothing.
+_TOKEN = "decode"
 
 #: A glob for the names of the steps, or a test of a name.
 StepChoice = str | Callable[[str], bool]
@@ -59,7 +61,10 @@ def find_steps(timeline: Timeline, ranges: Column, wanted: StepChoice | None) ->
             return on_each_thread(slices, rows[numbered], _innermost)
         if len(rows):  # with no numbers to go by, an inner "step" is more likely the optimizer's
             return on_each_thread(slices, rows, outermost)
-    return np.flatnonzero(slices.kind == SliceKind.LOOP)
+    if len(rows := np.flatnonzero(slices.kind == SliceKind.LOOP)):
+        return rows
+    rows = ranges[_named(timeline, _TOKEN.__eq__)[ranges]]
+    return on_each_thread(slices, rows[slices.step[rows] != NONE], outermost)
 
 
 def fits(name: str, glob: str) -> bool:

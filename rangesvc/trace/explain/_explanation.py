@@ -11,6 +11,7 @@ from rangesvc.trace.explain._gaps import Look, look_into
 from rangesvc.trace.explain._gpu_findings import gpu_findings
 from rangesvc.trace.explain._headline import headline, on_ranks
 from rangesvc.trace.explain._host_findings import host_findings, host_places
+from rangesvc.trace.explain._pauses import Pauses
 from rangesvc.trace.explain._places import Place
 from rangesvc.trace.explain._schema import Explanation, Finding, Gap
 from rangesvc.trace.explain._slow_steps import SlowSteps, find_slow_steps
@@ -48,9 +49,10 @@ def explain_summary(summary: Summary, reread: Reread | None = None) -> Explanati
     if steps_overlap(summary):  # a period is then only the pause until the next one starts
         on_budget, gaps, first_line = list[Finding](), list[Gap](), _OVERLAPPING
     else:
-        slow_steps = find_slow_steps(tally)
-        on_budget, gaps = _budget_findings(tally, slow_steps, reread)
-        first_line = headline(tally, slow_steps)
+        pauses = Pauses(tally)
+        slow_steps = find_slow_steps(pauses.rest)
+        on_budget, gaps = _budget_findings(tally, pauses, slow_steps, reread)
+        first_line = headline(tally, pauses, slow_steps)
     return Explanation(
         steps=tally.steps,
         period_ns=tally.period_ns,
@@ -79,7 +81,7 @@ def _counted_periods(summary: Summary, budget: Budget) -> list[int]:
 
 
 def _budget_findings(
-    tally: Tally, slow_steps: SlowSteps | None, reread: Reread | None
+    tally: Tally, pauses: Pauses, slow_steps: SlowSteps | None, reread: Reread | None
 ) -> tuple[list[Finding], list[Gap]]:
     """Where others wait for a straggler, only its own time can shorten the step, so these are about that."""
     summary, prefix = tally.summary, ""
@@ -95,9 +97,9 @@ def _budget_findings(
         findings = [each for each in findings if each.kind != "communication"]  # a wait in the other steps
     if slow_steps and not prefix:
         findings.append(slow_steps.finding())
-    on_host = host_findings(tally, places, looks, [each.ns for each in findings])
+    on_host = host_findings(tally, places, looks, pauses, [each.ns for each in findings])
     for place, finding in zip(places, on_host, strict=True):
-        if slow_steps:
+        if slow_steps and not pauses.advice(place.path):
             ns = tally.of(tally.periods & slow_steps.slow.periods).time_in(place)
             if 2 * ns > place.ns:
                 finding.text += f" Of this time, {percent(ns, place.ns)} is in {slow_steps.name}."

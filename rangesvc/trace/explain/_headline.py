@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rangesvc._util import format_duration
+from rangesvc.trace.explain._pauses import Pauses
 from rangesvc.trace.explain._places import NOTABLE
 from rangesvc.trace.explain._slow_steps import SlowSteps
 from rangesvc.trace.explain._tally import Tally
@@ -14,18 +15,20 @@ _MOST_NAMED = 3
 _STUCK_RATIO = 2
 
 
-def headline(tally: Tally, slow_steps: SlowSteps | None) -> str:
+def headline(tally: Tally, pauses: Pauses, slow_steps: SlowSteps | None) -> str:
     many = len(tally.periods) > 1
     if tally.has_steps:
         subject = "A step takes" if many else "The step takes"
     else:
         subject = "A trace lasts" if many else "The trace lasts"
-    length = f"{subject} {tally.mean(tally.period_ns)}{' on average' if many else ''}"
+    length = f"{subject} {tally.mean(pauses.rest.period_ns)}{' on average' if many else ''}"
+    if pauses.name:
+        length += f", or {tally.mean(tally.period_ns)} with its share of {pauses.name}"
     on_host_alone = tally.kinds["host"] == tally.period_ns
     return sentences(
         on_ranks(tally.summary),
         f"{length}: {_host_shares(tally) if on_host_alone else _gpu_shares(tally)}.",
-        slow_steps.without_them() if slow_steps else _pace(tally),
+        slow_steps.without_them() if slow_steps else _pace(pauses.rest),
         _stuck(tally),
     )
 

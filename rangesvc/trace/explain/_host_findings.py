@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from rangesvc._util import format_duration
 from rangesvc.trace.explain._gaps import Look
+from rangesvc.trace.explain._pauses import Pauses
 from rangesvc.trace.explain._places import NOTABLE, Place
 from rangesvc.trace.explain._schema import Finding, Gap
 from rangesvc.trace.explain._tally import Tally
@@ -29,7 +30,11 @@ def host_places(tally: Tally) -> list[Place]:
 
 
 def host_findings(
-    tally: Tally, places: Sequence[Place], looks: Sequence[Look | None], others_ns: Sequence[int]
+    tally: Tally,
+    places: Sequence[Place],
+    looks: Sequence[Look | None],
+    pauses: Pauses,
+    others_ns: Sequence[int],
 ) -> Iterator[Finding]:
     """`others_ns` has the time of each finding of another kind."""
     last_advice, last_ns = "", 0
@@ -37,7 +42,7 @@ def host_findings(
         who = "The GPU waits for the host for" if place.kind == "starved" else "The host spends"
         lead = f"{who} {tally.amount(place.ns)} {tally.where(place)}."
         seen = "" if look is None else sentences(_filled_by(look), _gap(place, look.gap) if look.gap else "")
-        advice = _advice(tally, place, look)
+        advice = pauses.advice(place.path) or _advice(tally, place, look)
         # Findings are shown by size, so another kind can come between two of these.
         repeats = advice and advice == last_advice and not any(place.ns <= ns <= last_ns for ns in others_ns)
         text = sentences(lead, _spread(place), seen, "The same advice holds." if repeats else advice)
