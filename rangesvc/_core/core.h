@@ -141,6 +141,7 @@ const Range *stack_parent(Thread *thread, bool in_task);
 void stack_push(Thread *thread, Scope *scope, bool pushed, bool continued);
 void stack_remove(Thread *thread, size_t index, Ending ending);
 void stack_release(Thread *thread, size_t index); /* ends it once the ranges above it have ended */
+void stack_settle(Thread *thread, Scope *scope); /* ends it now, if it still waits for those */
 void stack_end_elsewhere(Thread *thread, Scope *scope); /* ends a `with` that another thread began */
 
 /* context.c: parents that follow contextvars. The `find` functions give a new reference to the innermost link
@@ -180,7 +181,7 @@ bool nesting_leave(Thread *thread, Scope *scope, Ending ending); /* false if it 
 void nesting_release(Thread *thread, Scope *scope, bool keep);
 bool nesting_pop(Thread *thread, PyObject *domain);
 Span *nesting_enter_span(Thread *thread, Scope *scope);
-void nesting_leave_span(Thread *thread, Span *span, Ending ending);
+void nesting_leave_span(Thread *thread, Span *span);
 PyObject *nesting_suspend(Thread *thread, Scope *scope); /* a new reference, never NULL */
 void nesting_resume(Thread *thread, Scope *scope, PyObject *inner, int flags);
 

@@ -40,17 +40,13 @@ static PyObject *enter_span(PyObject *module, PyObject *scope) {
     return span ? (PyObject *)span : Py_NewRef(Py_None);
 }
 
-static PyObject *leave_span_as(PyObject *span, Ending ending) {
+static PyObject *leave_span(PyObject *module, PyObject *span) {
     Thread *thread = thread_for(span, &SpanType);
     if (thread) {
-        nesting_leave_span(thread, (Span *)span, ending);
+        nesting_leave_span(thread, (Span *)span);
     }
     Py_RETURN_NONE;
 }
-
-static PyObject *leave_span(PyObject *module, PyObject *span) { return leave_span_as(span, ENDED); }
-
-static PyObject *discard_span(PyObject *module, PyObject *span) { return leave_span_as(span, DISCARDED); }
 
 static PyObject *make_tentative(PyObject *module, PyObject *scope) {
     if (Py_IS_TYPE(scope, &ScopeType)) {
@@ -68,6 +64,14 @@ static PyObject *release_as(PyObject *scope, bool keep) {
 }
 
 static PyObject *confirm(PyObject *module, PyObject *scope) { return release_as(scope, true); }
+
+static PyObject *settle(PyObject *module, PyObject *scope) {
+    Thread *thread = thread_for(scope, &ScopeType);
+    if (thread) {
+        stack_settle(thread, (Scope *)scope);
+    }
+    Py_RETURN_NONE;
+}
 
 static PyObject *retract(PyObject *module, PyObject *scope) { return release_as(scope, false); }
 
@@ -131,9 +135,9 @@ static PyMethodDef functions[] = {
     {"discard", discard, METH_O, NULL},
     {"enter_span", enter_span, METH_O, NULL},
     {"leave_span", leave_span, METH_O, NULL},
-    {"discard_span", discard_span, METH_O, NULL},
     {"tentative", make_tentative, METH_O, NULL},
     {"confirm", confirm, METH_O, NULL},
+    {"settle", settle, METH_O, NULL},
     {"retract", retract, METH_O, NULL},
     {"suspend", suspend, METH_O, NULL},
     {"resume", (PyCFunction)(void (*)(void))resume, METH_FASTCALL, NULL},

@@ -130,8 +130,8 @@ Span *nesting_enter_span(Thread *thread, Scope *scope) {
     return span;
 }
 
-void nesting_leave_span(Thread *thread, Span *span, Ending ending) {
-    span_end(thread, span, ending);
+void nesting_leave_span(Thread *thread, Span *span) {
+    span_end(thread, span, ENDED);
     PyObject *spans = task_spans(thread);
     Py_ssize_t index = spans ? PyList_GET_SIZE(spans) : 0;
     while (index-- && SPAN_AT(spans, index) != span) {

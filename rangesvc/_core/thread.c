@@ -317,3 +317,12 @@ void stack_remove(Thread *thread, size_t index, Ending ending) {
     }
     end_abandoned(thread);
 }
+
+void stack_settle(Thread *thread, Scope *scope) {
+    for (size_t i = 0; i + 1 < thread->depth; i++) {
+        if (thread->stack[i].scope == scope) {
+            remove_from_below(thread, i, ending_of_abandoned(&thread->stack[i]));
+            return;
+        }
+    }
+}

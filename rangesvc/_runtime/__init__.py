@@ -26,6 +26,7 @@ from rangesvc._runtime.service import (
 from rangesvc._runtime.settings import VARIABLES, Settings, from_environment
 from rangesvc._runtime.stepping import Step, progress, step
 from rangesvc._runtime.tasks import running_task_spans
+from rangesvc._runtime.watching import watch
 
 __all__ = [
     "NUMBER_PLACEHOLDER",
@@ -63,5 +64,6 @@ __all__ = [
     "step",
     "steps",
     "takes_part",
+    "watch",
     "window",
 ]

@@ -14,7 +14,7 @@ import threading
 from bisect import bisect_right
 from typing import Any
 
-from rangesvc import _core
+from rangesvc import _core, _runtime
 from rangesvc._util import raise_if_interruption, warn_once
 from rangesvc.gpu import Driver, DriverError, load_driver
 from rangesvc.graphs import _autograd
@@ -187,7 +187,7 @@ def begin(stream: int, vendor: str | None = None) -> Capture | None:
 def _set_active(captures: tuple[Capture, ...]) -> None:
     global _active
     _active = captures
-    _core.watch(_on_boundary if captures else None)
+    _runtime.watch(_on_boundary, bool(captures))
 
 
 def _on_boundary(scope: _core.Scope, handle: _core.Span | None, beginning: bool) -> None:

@@ -75,6 +75,30 @@ def backward_beside_the_compiler():
     return work
 
 
+def training():
+    import rangesvc
+
+    rangesvc.torch.annotate_training()
+
+    def work():
+        net = model()
+        optimizer = torch.optim.SGD(net.parameters(), 0.1)
+        gradients = train(net)
+        optimizer.step()
+        return gradients
+
+    return lambda: recorded(work, lambda event: event.name == "step")
+
+
+def ddps_broadcasts():
+    training()
+    work = ranks()
+    return lambda: recorded(
+        lambda: (work()[0], train(nn.parallel.DistributedDataParallel(model().append(nn.BatchNorm1d(2))))),
+        lambda event: event.path[-2:] == ("Sequential", "DDP.wait"),
+    )
+
+
 def profiled(work):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         result = work()
@@ -150,6 +174,8 @@ STARTS = {
     "shapes": shapes,
     "backward": backward,
     "backward beside the compiler": backward_beside_the_compiler,
+    "training": training,
+    "DDP's broadcasts": ddps_broadcasts,
     "profiler": profiler,
     "ranks": ranks,
     "replay markers": replay_markers,

@@ -93,7 +93,8 @@ def _meet(module: nn.Module) -> None:
 def _is_made_by_the_compiler(module: nn.Module) -> bool:
     module = getattr(module, compat.COMPILED_CHILD, module)
     if isinstance(module, fx.GraphModule):
-        return next(module.parameters(), None) is None  # the compiler's graphs take them as inputs
+        # Most of the compiler's graphs take their parameters as inputs.
+        return hasattr(module, "compile_subgraph_reason") or next(module.parameters(), None) is None
     return type(module).__module__.startswith(compat.PRIVATE_MODULE_PREFIX)
 
 

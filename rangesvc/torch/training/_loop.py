@@ -15,7 +15,8 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from rangesvc import _runtime
+from rangesvc import _core, _runtime
+from rangesvc.torch.compat import uncompiled
 from rangesvc.torch.training._evaluation import Evaluation
 from rangesvc.torch.training._habits import Fetch, Habits, ModelCall
 from rangesvc.torch.training._roster import Roster
@@ -71,6 +72,7 @@ class Loop:
             self.has_own_steps = True
             self._withdraw_step()
             self.evaluation.end()
+            _runtime.watch(self._on_range, False)
 
     def before_pass_over(self, dataset: object) -> None:
         """A batch that the program only looked at, or fetched before a `break`, begins no step."""
@@ -86,7 +88,7 @@ class Loop:
         self._end_waiting_step()
         if not self._finds_steps():
             return False
-        is_first = self._step.number is None
+        is_first = not self._events and not self._has_gradients
         fetch = Fetch(id(dataset), torch.is_grad_enabled())
         if self._feeds_an_evaluation(fetch, batches):
             self._begin_evaluation(batches)
@@ -214,6 +216,20 @@ class Loop:
     def _join_step(self) -> None:
         self.evaluation.end()
         self._step.begin()
+        if self._step.openers:
+            _runtime.watch(self._on_range, False)
+
+    def _watch_for_next_step(self) -> None:
+        if self._step.openers and self._finds_steps() and (_core.is_heard() or _runtime.window.has_bounds):
+            _runtime.watch(self._on_range, True)
+
+    @uncompiled
+    def _on_range(self, scope: _core.Scope, handle: _core.Span | None, beginning: bool) -> None:
+        if not beginning or handle is not None or not self._step.is_opened_by(scope):
+            return
+        may_train = torch.is_grad_enabled() and not self.evaluation.is_open
+        if may_train and self._finds_steps() and self.is_on_this_thread() and not self.is_busy:
+            self._join_step()
 
     def _end_waiting_step(self) -> None:
         """The loop has moved on, so the other optimizers do not step with this one."""
@@ -226,10 +242,13 @@ class Loop:
         self._habits.learn(self._events)
         self._clear_step()
         self._step.end()
+        self._watch_for_next_step()
 
     def _withdraw_step(self) -> None:
         self._clear_step()
-        self._step.withdraw()
+        if self._step.number is not None:
+            self._step.withdraw()
+            self._watch_for_next_step()
 
 
 loop = Loop()

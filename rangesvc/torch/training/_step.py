@@ -5,16 +5,21 @@ from __future__ import annotations
 from rangesvc import _core
 from rangesvc._runtime import progress, window
 
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+
 
 class GuessedStep:
-    """Never splits a range of the program's. Its number drives `RANGE_STEPS` even when it has no range."""
+    """Its number drives `RANGE_STEPS`, even where the program names its steps and this has no range."""
 
     def __init__(self) -> None:
         self.number: int | None = None
+        #: The program's ranges, such as "data", that hold a step's first call and end before the step does.
+        self.openers: set[str] = set()
         self._scope: _core.Scope | None = None
-        self._span: _core.Span | None = None
+        self._outer: list[_core.Scope] = []
+        self._last: _core.Scope | None = None
+        self._open_at_last_end: list[_core.Scope] = []
         self._is_paused = False
-        self._begins_inside_a_part = False
         self._is_named_by_the_program = False
 
     def begin(self) -> None:
@@ -25,20 +30,24 @@ class GuessedStep:
         elif self._is_paused:
             self._open(continued=True)
 
+    def is_opened_by(self, scope: _core.Scope) -> bool:
+        return _name(scope).translate(_NO_DIGITS) in self.openers
+
     def make_room(self) -> None:
         """Look at the program's own ranges, at a moment that is certainly inside a step."""
-        if self._scope is None:
-            return
         scopes = _core.open_scopes()
-        if len(scopes) == 1 and scopes[0] is self._scope:
+        if self._scope is None or scopes == [self._scope]:
             return
-        if any(scope is not self._scope and _is_step(scope) for scope in scopes):
+        if any(scope is not self._scope and _name(scope) == "step" for scope in scopes):
             self._is_named_by_the_program = True
-            self._close(keep=False)
-        elif self._scope not in scopes:
-            # It began in a range such as "data", and went when that ended. A start/end range can outlast one.
-            self._begins_inside_a_part = True
+            _core.retract(self._scope)  # later, since ending it now would split the program's step
             self._scope = None
+        elif self._scope not in scopes:  # a range below it has ended, so the core has discarded it
+            ended = [scope for scope in self._outer if scope not in scopes]
+            if (
+                ended and ended[0] not in self._open_at_last_end
+            ):  # else it holds whole steps, as an epoch does
+                self.openers.add(_name(ended[0]).translate(_NO_DIGITS))
             self._open(continued=False)
 
     def pause(self) -> None:
@@ -49,6 +58,7 @@ class GuessedStep:
         number, self.number = self.number, None
         if number is not None:
             self._close(keep=True)
+            self._open_at_last_end = _core.open_scopes()
             window.end_step(number)
             progress("step")
 
@@ -60,22 +70,18 @@ class GuessedStep:
 
     def _open(self, continued: bool) -> None:
         self._is_paused = False
-        if self._is_named_by_the_program:
-            return
-        scope = _core.annotate("step", payload=self.number, args={"step": self.number})
-        if not self._begins_inside_a_part:
-            self._scope = _core.tentative(scope)
-            (_core.enter_continued if continued else _core.enter)(scope)
-        elif not continued:
-            self._span = _core.enter_span(scope)
+        if not self._is_named_by_the_program:
+            _core.settle(self._last)
+            self._outer = _core.open_scopes()
+            self._scope = _core.annotate("step", payload=self.number, args={"step": self.number})
+            (_core.enter_continued if continued else _core.enter)(_core.tentative(self._scope))
 
     def _close(self, keep: bool) -> None:
-        scope, span, self._scope, self._span = self._scope, self._span, None, None
+        scope, self._scope = self._scope, None
         if scope is not None:
-            (_core.confirm if keep else _core.retract)(scope)
-        elif span is not None:
-            (_core.leave_span if keep else _core.discard_span)(span)
+            self._last = scope
+            (_core.confirm if keep else _core.discard)(scope)
 
 
-def _is_step(scope: _core.Scope) -> bool:
-    return type(scope.message) is str and scope.message == "step"
+def _name(scope: _core.Scope) -> str:
+    return scope.message if type(scope.message) is str else ""

@@ -97,7 +97,10 @@ def test_compiled_graphs_are_the_same(run_python, tmp_path):
     )
     assert len(plain) == 2
     assert annotated == plain
-    assert {path: count for path, count in counts(tmp_path).items() if "body" not in path} == {"Net": 4}
+    assert {path: count for path, count in counts(tmp_path).items() if "body" not in path} == {
+        "Net": 2,
+        "Net#2": 2,
+    }
 
 
 def test_the_users_sitecustomize_still_runs_and_nothing_is_imported_before_torch(run_python, tmp_path):

@@ -269,3 +269,14 @@ def test_a_real_gap_is_traced_to_its_python_frame(shared_traces):
     assert round(explanation.findings[0].ns / 1e6, 1) == 223.3
     frame = explanation.gaps[0].frames[0]
     assert frame.name.endswith(": preprocess") and round(frame.ns / 1e6, 1) == 217.5
+
+
+def test_an_evaluation_between_steps_makes_no_step_slow(trace):
+    starts = [0, 1000, 2000, 13_000, 14_000, 15_000]
+    work = [group for start in starts for group in (span("step", start, 1000), span("forward", start, 900))]
+    explanation = explain(trace(*work, span("evaluation", 3000, 10_000)))
+    assert explanation.headline.startswith(
+        "A step takes 1.00 ms on average, or 2.67 ms with its share of evaluation:"
+    )
+    assert found(explanation) == [("host", "evaluation"), ("host", "step/forward")]
+    assert explanation.period_ns == 16_000 * US
