@@ -16,6 +16,7 @@ from benchmarks import (
     throughput,
     torch_backend,
     traces,
+    training,
 )
 
 BENCHMARKS = {
@@ -29,6 +30,7 @@ BENCHMARKS = {
     "replay": replay,
     "torch_backend": torch_backend,
     "modules": modules,
+    "training": training,
     "causal": causal,
 }
 
