@@ -130,6 +130,14 @@ def test_a_killed_job_names_the_rank_that_is_somewhere_else(job, tmp_path, waits
     assert explain(tmp_path / "job", jobs=1, listener=Quiet()).findings[0].kind == "hang"
 
 
+@pytest.mark.parametrize(("where", "expected"), [("fetch", [(0, "fetch")]), ("optimizer", [])])
+def test_of_two_ranks_that_hang_in_no_wait_only_one_in_its_loader_is_named(job, where, expected):
+    hang = Plant(0, "host", where, (6,), us=FOREVER_US)
+    summary = job(hang, is_recording=True, ending="hang", waits_in="forward")
+    assert named(summary) == expected
+    assert expected or "Cannot tell which rank stopped the job" in summary.straggler_doubt
+
+
 def test_a_healthy_job_that_is_killed_names_no_one(job):
     summary = job(ranks=4, is_recording=True, ending="killed")
     assert summary.open_ranges

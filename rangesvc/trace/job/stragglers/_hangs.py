@@ -75,6 +75,10 @@ def _waiting(stuck: list[_Place], ranks: int, waits: Waits) -> list[_Place]:
         waiting = [place for place in stuck if waits.odds(place.path) >= odds]
         if ranks <= 2 * len(waiting) < 2 * ranks:
             return waiting
+    # A loader waits for no rank, so one that is stuck holds up the others wherever they are.
+    waiting = [place for place in stuck if waits.odds(place.path) > Odds.LOADER]
+    if len(stuck) == ranks and ranks <= 2 * len(waiting) < 2 * ranks:
+        return waiting
     [((path, step), count)] = Counter((place.path, place.step) for place in stuck).most_common(1)
     others_wait = any(waits.odds(place.path) >= Odds.BACKWARD for place in stuck if place.path != path)
     could_wait = waits.odds(path) >= Odds.BACKWARD or (waits.odds(path) > Odds.LOADER and not others_wait)

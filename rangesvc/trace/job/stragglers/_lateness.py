@@ -77,7 +77,8 @@ def find_late(waits: Times, least: float) -> Iterator[Late]:
     # From a low quantile of a normal deviation, which holds even if over half of the steps are late.
     sigma = min(np.quantile(np.abs(lateness - centre), 0.3) for centre in (0, typical[:, None])) / 0.385
     spikes = from_the_start >= max(2 * least, 4 * sigma)
-    for row in np.flatnonzero(is_steady | spikes.any(axis=1)).tolist():
+    means = lateness.mean(axis=1)
+    for row in np.flatnonzero(is_steady | spikes.any(axis=1) | (means >= 2 * least)).tolist():
         own, is_spike = from_the_start[row], spikes[row]
         if is_steady[row]:
             if len(late := columns[_after_warm_up(own >= least / 2)[columns]]):
@@ -86,6 +87,9 @@ def find_late(waits: Times, least: float) -> Iterator[Late]:
         elif not is_spike.all():
             is_spike = is_spike & (own >= 4 * low_median(np.abs(own[~is_spike])))
         late = columns[_after_warm_up(is_spike)[columns]]
+        if not (is_steady[row] or len(late)) and means[row] >= 2 * least:
+            # Late in about half of a few steps, so that its delays passed for the noise.
+            late = columns[_after_warm_up(own >= means[row])[columns]]
         if len(late) and own[late].sum() >= 0.4 * least * len(columns):
             yield Late(row, Pattern.CHANCE, late, float(low_median(own[late])))
 

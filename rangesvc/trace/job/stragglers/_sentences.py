@@ -13,7 +13,7 @@ IN_COLLECTIVES = "collectives"
 IN_HIDDEN_WAITS = "ranges that may hold a wait"
 
 RECORD_WAITS = (
-    "Record the collectives: trace with torch.profiler, use annotate_modules(model, ddp=True), "
+    "Record the collectives: use `rangesvc run --torch` or torch.profiler, "
     'or put a range with "wait" in its name round each.'
 )
 NO_COLLECTIVES = (
