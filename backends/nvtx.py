@@ -52,7 +52,7 @@ class NvtxAnnotator(ActivityAnnotator):
         tool = os.environ.get("NVTX_INJECTION64_PATH")
         self.libraries = (lib.__file__, tool) if tool else (lib.__file__,)
         # A tool can exclude the default domain and still want the others.
-        self.listening = nvtx.enabled() and (bool(tool) or self._default_domain is not lib.dummy_domain)
+        self.listening = nvtx.enabled() and (bool(tool) or not self._is_unheard(self._default_domain))
 
         # These shadow the methods below, and save a Python frame on every call.
         vars(self).update(push=lib.push_range, pop=lib.pop_range, start=lib.start_range, mark=lib.mark)
@@ -69,6 +69,10 @@ class NvtxAnnotator(ActivityAnnotator):
             return "ncu"
         return os.path.basename(injected)
 
+    def _is_unheard(self, domain: object) -> bool:
+        """Not by identity: while rangesvc listens to the package, each name has a dummy of its own."""
+        return isinstance(domain, type(self._lib.dummy_domain))
+
     def prepare(self, activity: Activity) -> tuple[Any, Any] | None:
         template = self._template(activity)
         if template is None:
@@ -82,7 +86,7 @@ class NvtxAnnotator(ActivityAnnotator):
         domain = self._default_domain
         if activity.domain:
             domain = _domains.get(activity.domain, self._get_domain) or domain
-        if domain is self._lib.dummy_domain:
+        if self._is_unheard(domain):
             return None
         category = None if activity.category is None else _category_id(domain, activity.category)
         make_attributes = self._lib.EventAttributes

@@ -23,7 +23,7 @@ except ImportError as error:
         "installed copy: run from another folder, or build it here with `pip install -e .`"
     ) from error
 import rangesvc.backends as _backends
-from rangesvc import _nvtx
+from rangesvc import _nvtx, _runtime
 from rangesvc import torch as torch
 from rangesvc._moved import MovedModules as _MovedModules
 from rangesvc._runtime import Activity, ActivityAnnotator, configure, progress, status, step, steps
@@ -78,7 +78,9 @@ __all__ = [
 
 _sys.meta_path.append(_MovedModules)
 _backends._register()
+_nvtx.attach()
 torch._attach()
+_runtime.listen_early()
 if _plan := _os.environ.get("RANGE_CAUSAL_PLAN"):  # set by `rangesvc causal run`
     from rangesvc.causal.runtime import start as _start_experiments
 

@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-FOLDERS = ["_runtime", "_util", "causal/runtime", "gpu", "graphs", "torch", "../backends"]
+FOLDERS = ["_nvtx/listening", "_runtime", "_util", "causal/runtime", "gpu", "graphs", "torch", "../backends"]
 
 #: Each says that one particular thing is missing or over, so a handler has no reason to raise it.
 NARROW = {

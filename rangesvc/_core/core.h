@@ -38,6 +38,7 @@ typedef struct {
     _Atomic Py_hash_t hash;       /* 0 until computed */
     bool always;                  /* no filter or step window drops it */
     bool tentative;               /* a guess: it is discarded, not split, if a range below it ends */
+    uint8_t origin;               /* 0, or which other library it was written for: see route.py */
     bool tracked;                 /* by the garbage collector */
     Span *spans;                  /* its open spans, for an exit in another task; under the spinlock */
 } Scope;
@@ -180,6 +181,7 @@ void nesting_enter(Thread *thread, Scope *scope, int flags);
 bool nesting_leave(Thread *thread, Scope *scope, Ending ending); /* false if it was not open here */
 void nesting_release(Thread *thread, Scope *scope, bool keep);
 bool nesting_pop(Thread *thread, PyObject *domain);
+void nesting_pop_heard(Thread *thread, PyObject *domain); /* the two never end each other's ranges */
 Span *nesting_enter_span(Thread *thread, Scope *scope);
 void nesting_leave_span(Thread *thread, Span *span);
 PyObject *nesting_suspend(Thread *thread, Scope *scope); /* a new reference, never NULL */
@@ -203,6 +205,9 @@ void spin_unlock(void);
 /* api.c: the public functions. */
 int api_add_to_module(PyObject *module); /* fails with an exception */
 PyObject *api_set_compile_probe(PyObject *module, PyObject *probe);
+
+/* heard.c: other libraries' ranges. */
+int heard_add_to_module(PyObject *module); /* fails with an exception */
 
 /* interruption.c: exceptions from the program's signal handlers. */
 extern _Atomic(PyObject *) postponed;

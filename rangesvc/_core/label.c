@@ -48,7 +48,7 @@ static PyObject *key_field(const Scope *scope, int field, int traits) {
 }
 
 static Py_hash_t key_hash(Scope *scope, int traits) {
-    Py_uhash_t hash = traits;
+    Py_uhash_t hash = traits | scope->origin << 8;
     for (int i = 0; i < SCOPE_FIELDS; i++) {
         PyObject *field = key_field(scope, i, traits);
         if (field != Py_None && !mix_value(&hash, field, 0)) {
@@ -76,7 +76,7 @@ COLD static bool same_value(PyObject *a, PyObject *b) {
 static bool serves(const struct CacheEntry *entry, Py_hash_t hash, Route *route, Scope *scope, int traits) {
     const Label *label = entry->label;
     if (entry->hash != hash || label->route != route || label->traits != traits ||
-        label->scope->always != scope->always) {
+        label->scope->always != scope->always || label->scope->origin != scope->origin) {
         return false;
     }
     for (int i = 0; label->scope != scope && i < SCOPE_FIELDS; i++) {

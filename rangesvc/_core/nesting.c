@@ -20,6 +20,14 @@ static bool is_pushed_in(const Range *range, PyObject *domain) {
                              PyObject_RichCompareBool(own, domain, Py_EQ) > 0);
 }
 
+static bool is_own_push(const Range *range, PyObject *domain) {
+    return !range->scope->origin && is_pushed_in(range, domain);
+}
+
+static bool is_heard_push(const Range *range, PyObject *domain) {
+    return range->scope->origin && is_pushed_in(range, domain);
+}
+
 static Py_ssize_t find_in_task(PyObject *spans, Match match, PyObject *wanted) {
     Py_ssize_t i = spans ? PyList_GET_SIZE(spans) : 0;
     while (i-- && (RELAXED(SPAN_AT(spans, i)->ended) || !match(&SPAN_AT(spans, i)->range, wanted))) {
@@ -120,7 +128,9 @@ void nesting_release(Thread *thread, Scope *scope, bool keep) {
     }
 }
 
-bool nesting_pop(Thread *thread, PyObject *domain) { return end_innermost(thread, is_pushed_in, domain, ENDED); }
+bool nesting_pop(Thread *thread, PyObject *domain) { return end_innermost(thread, is_own_push, domain, ENDED); }
+
+void nesting_pop_heard(Thread *thread, PyObject *domain) { end_innermost(thread, is_heard_push, domain, ENDED); }
 
 Span *nesting_enter_span(Thread *thread, Scope *scope) {
     Span *span = begin_in_task(thread, scope, false);

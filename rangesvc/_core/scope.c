@@ -44,6 +44,7 @@ static Scope *scope_with(PyObject *const fields[SCOPE_FIELDS], PyObject *frozen_
     scope->fields[ARGS] = frozen_args;
     atomic_init(&scope->hash, 0);
     scope->always = scope->tentative = false;
+    scope->origin = 0;
     scope->spans = NULL;
     if ((scope->tracked = may_cycle)) {
         PyObject_GC_Track(scope);
@@ -93,7 +94,11 @@ static PyObject *scope_named(Scope *scope, PyObject *message) {
     PyObject *fields[SCOPE_FIELDS];
     memcpy(fields, scope->fields, sizeof fields);
     fields[MESSAGE] = message;
-    return (PyObject *)scope_with(fields, Py_NewRef(fields[ARGS]));
+    Scope *copy = scope_with(fields, Py_NewRef(fields[ARGS]));
+    if (copy) {
+        copy->origin = scope->origin;
+    }
+    return (PyObject *)copy;
 }
 
 static PyObject *scope_always(Scope *scope, PyObject *unused) {
@@ -105,6 +110,8 @@ static PyObject *scope_always(Scope *scope, PyObject *unused) {
 }
 
 static PyObject *scope_is_always(Scope *scope, void *unused) { return PyBool_FromLong(scope->always); }
+
+static PyObject *scope_origin(Scope *scope, void *unused) { return PyLong_FromLong(scope->origin); }
 
 static PyObject *scope_reduce(Scope *scope, PyObject *unused) {
     return PyObject_CallMethod(service, "reduce_scope", "O", scope);
@@ -203,6 +210,7 @@ static PyGetSetDef scope_getters[] = {
     {"category", (getter)scope_field, .closure = (void *)CATEGORY},
     {"payload", (getter)scope_field, .closure = (void *)PAYLOAD},
     {"_is_always", (getter)scope_is_always},
+    {"_origin", (getter)scope_origin},
     {"args", (getter)scope_args},
     {NULL},
 };

@@ -10,23 +10,32 @@ from rangesvc._runtime.annotator import Activity, ActivityAnnotator
 from rangesvc._runtime.loops import expected_length, steps
 from rangesvc._runtime.losses import count_lost, loss_reporters
 from rangesvc._runtime.registry import create_backend, detected_tools, load_backend, register_backend, resolve
-from rangesvc._runtime.route import Collector
+from rangesvc._runtime.route import Collector, register_origin
 from rangesvc._runtime.service import (
     add_extra,
     configure,
     current_settings,
     is_disabled,
+    is_ignored,
     keep_extra,
+    listen_early,
     offer_backend,
     remove_extra,
     status,
     takes_part,
     window,
 )
-from rangesvc._runtime.settings import VARIABLES, Settings, from_environment
+from rangesvc._runtime.settings import VARIABLES, Settings, from_environment, register_listener
 from rangesvc._runtime.stepping import Step, progress, step
 from rangesvc._runtime.tasks import running_task_spans
 from rangesvc._runtime.watching import watch
+from rangesvc._util import lazy_names
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from rangesvc._runtime.numbered import NumberedRanges
+else:  # every module adds to the time of `import rangesvc`
+    __getattr__ = lazy_names(__name__, numbered="NumberedRanges")
 
 __all__ = [
     "NUMBER_PLACEHOLDER",
@@ -35,6 +44,7 @@ __all__ = [
     "ActivityAnnotator",
     "Collector",
     "NamedCategory",
+    "NumberedRanges",
     "Settings",
     "Step",
     "activity_of",
@@ -50,13 +60,17 @@ __all__ = [
     "from_environment",
     "hooks",
     "is_disabled",
+    "is_ignored",
     "keep_extra",
+    "listen_early",
     "load_backend",
     "loss_reporters",
     "name_of",
     "offer_backend",
     "progress",
     "register_backend",
+    "register_listener",
+    "register_origin",
     "remove_extra",
     "resolve",
     "running_task_spans",

@@ -34,6 +34,30 @@ class Collector(ActivityAnnotator):
     """
 
 
+class _Origin:
+    def __init__(self, listeners: tuple[str, ...], heard_by: tuple[str, ...]) -> None:
+        self.listeners = listeners
+        self.heard_by = heard_by
+
+
+_origins = [_Origin((), ())]  # by a scope's `_origin`. The first is for our own ranges
+
+
+def register_origin(*listeners: str, heard_by: tuple[str, ...] = ()) -> int:
+    """Return the number that `heard_scope` takes for one kind of another library's ranges.
+
+    They count while `listen` has one of `listeners`. The backends in `heard_by` skip them, because their
+    tools get them from the library itself.
+    """
+    origin = _Origin(listeners, heard_by)
+    _origins.append(origin)
+    return _origins.index(origin)
+
+
+def is_listened_to(scope: _core.Scope, listen: tuple[str, ...]) -> bool:
+    return not scope._origin or any(name in listen for name in _origins[scope._origin].listeners)
+
+
 def report_failure(backend: ActivityAnnotator, error: BaseException) -> None:
     name = name_of(backend)
     count_lost("backend_failed", None)
@@ -124,6 +148,7 @@ class Route:
         self._include = _matcher(settings.include)
         self._exclude = _matcher(settings.exclude)
         self._highlight = _matcher(settings.highlight)
+        self._listen = settings.listen
         self._on_drained = on_drained
 
     def install(self) -> None:
@@ -148,6 +173,11 @@ class Route:
         """The core asks this only of a message that needs no cleaning."""
         return self._judge(scope.message, None if scope.domain is None else clean_text(scope.domain))
 
+    def _skips(self, backend: ActivityAnnotator, scope: _core.Scope) -> bool:
+        if not scope._origin:
+            return False
+        return backend.name in _origins[scope._origin].heard_by or not is_listened_to(scope, self._listen)
+
     def _prepare(self, scope: _core.Scope) -> tuple[Any, ...]:
         """Each sink's arguments or None, and then the domain. The core trusts this shape."""
         activity = activity_of(scope)
@@ -157,9 +187,11 @@ class Route:
                 return (*[None] * len(self._preparers), activity.domain)
             if verdict == _HIGHLIGHTED:
                 activity.color = AMBER
-        prepared = []
+        prepared: list[object] = []
         for backend, needs_bytes, is_users in self._preparers:
-            if is_users and not needs_bytes:
+            if self._skips(backend, scope):
+                prepared.append(None)
+            elif is_users and not needs_bytes:
                 prepared.append(_core.call_when_free(backend, _arguments, backend, activity, False))
             else:
                 prepared.append(_arguments(backend, activity, needs_bytes))
@@ -176,7 +208,11 @@ class Route:
             activity.payload = NUMBER_PLACEHOLDER
         if traits & _NUMBER_IN_ARGS:
             activity.args = dict.fromkeys(activity.args or (), NUMBER_PLACEHOLDER)
-        return (*[backend._template(activity) for backend, _, _ in self._preparers], activity.domain)
+        templates = [
+            None if self._skips(backend, scope) else backend._template(activity)
+            for backend, _, _ in self._preparers
+        ]
+        return (*templates, activity.domain)
 
     def counter(self, name: object, value: Any) -> None:
         text = clean_text(name)

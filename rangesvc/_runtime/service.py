@@ -11,8 +11,8 @@ from rangesvc._runtime import hooks, registry
 from rangesvc._runtime.holding import SignalsHeld
 from rangesvc._runtime.losses import lost_counts
 from rangesvc._runtime.reentry import early_route
-from rangesvc._runtime.route import Route, is_listening, tell
-from rangesvc._runtime.settings import disabled_by_environment, from_environment
+from rangesvc._runtime.route import Route, is_listened_to, is_listening, tell
+from rangesvc._runtime.settings import KEYWORDS, disabled_by_environment, from_environment, start_listeners
 from rangesvc._runtime.window import StepWindow
 from rangesvc._util import current_rank, raise_if_interruption, rank_listeners, warn_once
 
@@ -89,8 +89,21 @@ def _install(settings: Settings, chosen: list[_Chosen]) -> None:
         raise
     _current, _chosen, _active = settings, chosen, True
     window.apply(settings.steps, backends)
+    start_listeners(settings)
     for listener in hooks.on_settings:
         listener(settings)
+
+
+def listen_early() -> None:
+    """The other variables wait for the first range, but another library's ranges would never bring it."""
+    if os.environ.get("RANGE_LISTEN"):
+        others = [keyword for keyword in KEYWORDS if keyword != "listen"]
+        start_listeners(_read_settings(overridden=others))
+
+
+def is_ignored(scope: _core.Scope) -> bool:
+    """Whether this is the range of a library that is no longer listened to."""
+    return bool(scope._origin) and not is_listened_to(scope, current_settings().listen)
 
 
 def offer_backend(name: str, offered: bool) -> None:
@@ -162,6 +175,7 @@ def configure(
     highlight: str | Iterable[str] | None = _UNSET,
     graphs: str | os.PathLike[str] | None = _UNSET,
     roctx_library: str | os.PathLike[str] | None = _UNSET,
+    listen: str | Iterable[str] | None = _UNSET,
 ) -> None:
     """Override the `RANGE_*` variables. A keyword left out keeps its value, and None restores the default.
 

@@ -16,6 +16,19 @@ if TYPE_CHECKING:
 
 _FLAGS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
+_listeners: dict[str, list[Callable[[], None]]] = {}
+
+
+def register_listener(name: str, start: Callable[[], None]) -> None:
+    """Let `listen` take `name`. The first time that it does, `start` is called."""
+    _listeners.setdefault(name, []).append(start)
+
+
+def start_listeners(settings: Settings) -> None:
+    for name in () if settings.disable else settings.listen:
+        while _listeners[name]:
+            _listeners[name].pop()()
+
 
 class Settings:
     """The class's values are the defaults."""
@@ -30,6 +43,7 @@ class Settings:
     highlight: tuple[str, ...] = ()
     graphs: str | None = None
     roctx_library: str | None = None
+    listen: tuple[str, ...] = ()
 
     def changed(self, values: Mapping[str, object]) -> Settings:
         """A copy with `values` parsed into it. None or an empty string restores a default."""
@@ -44,6 +58,7 @@ class Settings:
                 setattr(copy, name, parse(value))
             except (ValueError, TypeError, KeyError) as error:
                 raise_if_interruption(error)
+                expected = expected.format(listeners=", ".join(_listeners))
                 raise ValueError(f"{name}={value!r} is not valid: expected {expected}") from None
         return copy
 
@@ -108,6 +123,13 @@ def _globs(value: object) -> tuple[str, ...]:
     return tuple(str.strip(item) for item in _items(value))
 
 
+def _listened(value: object) -> tuple[str, ...]:
+    names = tuple(name for item in _items(value) for name in _items(str.lower(item)))
+    if not _listeners.keys() >= set(names):
+        raise ValueError("unknown")
+    return names
+
+
 _GLOBS = (_globs, "globs with commas, such as 'attn*,io:*'")
 _PARSERS: dict[str, tuple[Callable[[Any], object], str]] = {
     "backend": (_backends, "names with commas, or an ActivityAnnotator subclass or instance"),
@@ -120,6 +142,7 @@ _PARSERS: dict[str, tuple[Callable[[Any], object], str]] = {
     "highlight": _GLOBS,
     "graphs": (_absolute_path, "a file's path"),
     "roctx_library": (_path, "a library's path"),
+    "listen": (_listened, "one or more of {listeners}, with commas"),
 }
 KEYWORDS = tuple(_PARSERS)
 VARIABLES = tuple(f"RANGE_{name.upper()}" for name in KEYWORDS)

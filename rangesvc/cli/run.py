@@ -44,7 +44,7 @@ def execute(options: argparse.Namespace) -> int:
         code = run_child(command, {**environment, "RANGE_RUN_MANIFEST": manifest.name})
         paths = [os.fsdecode(path) for path in dict.fromkeys(manifest.read().split(b"\0")) if path]
     if paths or "trace" in _runtime.resolve(settings) or silencers(settings):
-        _report(paths, settings, options.modules or options.torch)
+        _report(paths, settings, options)
     return end_like_child(code)
 
 
@@ -71,7 +71,7 @@ def _export_settings(backend: str | None, output: str | None) -> Settings:
     return settings
 
 
-def _report(paths: list[str], settings: Settings, modules: bool) -> None:
+def _report(paths: list[str], settings: Settings, options: argparse.Namespace) -> None:
     paths = [path for path in paths if os.path.exists(path)]  # a file moves when its process learns its rank
     files = [path for path in paths if os.path.isfile(path)]  # a pipe cannot be read again
     try:
@@ -86,7 +86,7 @@ def _report(paths: list[str], settings: Settings, modules: bool) -> None:
             names = ", ".join(files[:_MOST_FILES_NAMED]) + (f" and {others} more" if others > 0 else "")
             tell(f"recorded {names}. `rangesvc explain` says more, or open in https://ui.perfetto.dev")
         elif files == paths:
-            tell(f"no range was recorded. {_advice(settings, modules, recorder_ran=bool(paths))}.")
+            tell(f"no range was recorded. {_advice(settings, options, recorder_ran=bool(paths))}.")
 
 
 def _print_tree(files: list[str]) -> bool:
@@ -110,13 +110,18 @@ def _print_tree(files: list[str]) -> bool:
     return bool(summary.ranges)
 
 
-def _advice(settings: Settings, modules: bool, recorder_ran: bool) -> str:
+def _advice(settings: Settings, options: argparse.Namespace, recorder_ran: bool) -> str:
     if reasons := silencers(settings):
         return reasons[0]
     if filters := active_filters():
         return f"Try without {' and '.join(filters)}"
-    if modules:
+    if options.modules or options.torch:
         return "Check that the program calls a PyTorch module, and that its Python runs without -E, -I or -S"
+    if names := _unmodified.listeners(options):
+        return (
+            f"Check that the program's annotations ({names}) are switched on, as libraries often have "
+            "an option for them, and that its Python runs without -E, -I or -S"
+        )
     if recorder_ran:
         return 'Put `with rangesvc.annotate("name"):` round code that runs'
     return (

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rangesvc import _core
-from rangesvc._runtime import activity_of, running_task_spans
+from rangesvc._runtime import activity_of, is_ignored, running_task_spans
 from rangesvc._util import REPLAY_PREFIX
 
 _endings = itertools.count()
@@ -28,7 +28,9 @@ class Range:
     def of(cls, scope: _core.Scope, handle: _core.Span | None = None) -> Range:
         activity = activity_of(scope)
         is_marker = activity.name.startswith(REPLAY_PREFIX)
-        return cls(scope, activity.name, activity.args, handle, owns_nodes=not is_marker)
+        return cls(
+            scope, activity.name, activity.args, handle, owns_nodes=not (is_marker or is_ignored(scope))
+        )
 
 
 Stack = tuple[Range, ...]  # in the order of their beginnings

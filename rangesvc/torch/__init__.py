@@ -3,6 +3,7 @@
 Only the three `annotate_*` functions are public. The parts, each of which imports only later ones:
 
 - `_wiring` joins the others to the runtime, and `_graph_hooks` and `_graph_support` to capture mode.
+- `listening/` hears `record_function` and `torch.cuda.nvtx`.
 - `training/` finds the loop of a program that has no annotations.
 - `modules/` gives a model's modules their ranges, and `compile/` deals with `torch.compile` and FX.
 - `backward/` opens ranges in a backward pass.

@@ -29,6 +29,9 @@ def attach() -> None:
     if not _runtime.is_disabled():
         when_imported("torch.autograd.profiler", _install_profiler_hooks)
         when_imported("torch.distributed", _follow_ranks)
+    for name in ("nvtx", "torch"):  # users look for torch.cuda.nvtx under either
+        _runtime.register_listener(name, lambda: when_imported("torch", _hear_cuda_nvtx))
+    _runtime.register_listener("torch", lambda: when_imported("torch", _hear_record_function))
     when_imported("rangesvc.graphs", _support_graphs)
     # The other variables wait for the first range, but by then torch may have begun a capture.
     _want_graph_hooks(os.environ.get("RANGE_GRAPHS", "").strip())
@@ -77,6 +80,18 @@ def _install_profiler_hooks(module: ModuleType) -> None:
     from rangesvc.torch import profiler
 
     profiler.install()
+
+
+def _hear_cuda_nvtx(module: ModuleType) -> None:
+    from rangesvc.torch.listening import hear_cuda_nvtx
+
+    hear_cuda_nvtx()
+
+
+def _hear_record_function(module: ModuleType) -> None:
+    from rangesvc.torch.listening import hear_record_function
+
+    hear_record_function()
 
 
 def _follow_ranks(module: ModuleType) -> None:

@@ -169,7 +169,29 @@ def ranks():
     return work
 
 
+def record_function():
+    import rangesvc
+
+    rangesvc.configure(listen="torch")
+    return lambda: recorded(
+        lambda: train(model(), torch.profiler.record_function("block")), lambda event: event.name == "block"
+    )
+
+
+def cuda_nvtx():
+    import rangesvc
+
+    def work():
+        with contextlib.suppress(RuntimeError), torch.cuda.nvtx.range("block"):  # a CPU build's own error
+            pass
+
+    rangesvc.configure(listen="nvtx")
+    return lambda: recorded(work)
+
+
 STARTS = {
+    "record_function": record_function,
+    "torch.cuda.nvtx": cuda_nvtx,
     "modules": modules,
     "shapes": shapes,
     "backward": backward,

@@ -1,4 +1,4 @@
-"""Runs as any Python starts under `--torch` or `--modules`. It waits for the program to import torch."""
+"""Runs as any Python starts under `--torch`, `--modules` or `--listen`. It waits for torch or nvtx."""
 
 import os
 import sys
@@ -9,21 +9,24 @@ from importlib.util import find_spec
 _WANTED = os.environ.get("RANGE_RUN_ATTACH", "").split(",")
 
 
-class _TorchWatcher:
-    """Imports rangesvc no sooner than torch, since a script may set its variables or its path first."""
+class _Watcher:
+    """Imports rangesvc no sooner than needed, since a script may set its variables or its path first."""
 
-    has_seen_torch = False
+    def __init__(self) -> None:
+        self._awaited = {"torch", "nvtx"} if "listen" in _WANTED else {"torch"}
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        if name != "torch" or self.has_seen_torch:
+        if name not in self._awaited:
             return None
-        self.has_seen_torch = True
+        self._awaited.discard(name)
         try:
-            from rangesvc._util import when_imported
+            from rangesvc._util import when_imported  # rangesvc reads RANGE_LISTEN by itself
         except ImportError:
+            self._awaited.clear()
             sys.stderr.write(f"rangesvc: no ranges, because {sys.executable} cannot import rangesvc\n")
             return None
-        when_imported("torch", _annotate)
+        if name == "torch":
+            when_imported("torch", _annotate)
         return find_spec(name)  # afresh, through the finder that `when_imported` has added
 
 
@@ -46,5 +49,5 @@ def _run_the_hidden_sitecustomize() -> None:
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, _TorchWatcher())
+    sys.meta_path.insert(0, _Watcher())
     _run_the_hidden_sitecustomize()
