@@ -7,6 +7,7 @@ from benchmarks import (
     causal,
     graphs,
     harness,
+    listening,
     matching,
     memory,
     modules,
@@ -21,6 +22,7 @@ from benchmarks import (
 
 BENCHMARKS = {
     "ranges": ranges,
+    "listening": listening,
     "throughput": throughput,
     "memory": memory,
     "traces": traces,

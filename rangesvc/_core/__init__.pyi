@@ -127,6 +127,7 @@ def heard_scope(
     domain: object = None,
     category: object = None,
     payload: object = None,
+    args: _Args = None,
     /,
 ) -> Scope:
     """A range that was written for another library. `origin` is from `register_origin`."""

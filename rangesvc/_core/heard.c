@@ -1,11 +1,11 @@
 /* Ranges that were written for another library. Its misuse is its own affair, so none leaves a mark. */
 #include "core.h"
 
-/* heard_scope(origin, message, color, domain, category, payload), of which only the first two are needed. */
+/* heard_scope(origin, message, color, domain, category, payload, args), of which only the first two are needed. */
 static PyObject *heard_scope(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    long origin = count >= 2 && count <= 1 + ARGS ? PyLong_AsLong(args[0]) : 0;
+    long origin = count >= 2 && count <= 1 + SCOPE_FIELDS ? PyLong_AsLong(args[0]) : 0;
     if (origin <= 0 || origin > UINT8_MAX) {
-        return PyErr_Format(PyExc_TypeError, "expected an origin, a message and up to four details");
+        return PyErr_Format(PyExc_TypeError, "expected an origin, a message and up to five details");
     }
     PyObject *fields[SCOPE_FIELDS] = {NULL};
     for (Py_ssize_t i = 1; i < count; i++) {

@@ -12,6 +12,7 @@ from rangesvc import _core, _runtime
 from rangesvc.torch import compat
 from rangesvc.torch.compat import uncompiled
 from rangesvc.torch.listening._cuda_nvtx import NVTX_BACKEND
+from rangesvc.torch.listening._profiler_steps import PROFILER_STEP, ProfilerSteps
 
 _ORIGIN = _runtime.register_origin("torch", heard_by=("torch",))
 #: By the profiler's type. Under `emit_nvtx` and `emit_itt`, torch passes its events on by itself.
@@ -19,8 +20,8 @@ _EMITTED_ORIGINS = {
     "NVTX": _runtime.register_origin("torch", heard_by=("torch", NVTX_BACKEND)),
     "ITT": _runtime.register_origin("torch", heard_by=("torch", "itt")),
 }
-_PROFILER_STEP = "ProfilerStep#"
-_REPEAT_THE_LOOP = (_PROFILER_STEP, "Optimizer.step#", "enumerate(DataLoader)#")
+_FETCH = "enumerate(DataLoader)#"
+_REPEAT_THE_LOOP = (PROFILER_STEP, _FETCH, "Optimizer.step#")
 
 
 class _OpenRanges:
@@ -33,7 +34,7 @@ class _OpenRanges:
         self._by_thread.setdefault(get_ident(), []).append(scope)
         _core.enter(scope)
 
-    def leave(self) -> None:
+    def leave(self, keep: bool) -> None:
         """A generator may have carried the block here from another thread."""
         thread = get_ident()
         if thread not in self._by_thread:
@@ -42,7 +43,10 @@ class _OpenRanges:
             scope = scopes.pop()
             if not scopes:
                 self._by_thread.pop(thread, None)
-            scope.__exit__()
+            if keep:
+                scope.__exit__()
+            else:
+                _core.discard(scope)
 
     def __del__(self) -> None:
         """torch too ends an event that was dropped while open."""
@@ -51,28 +55,7 @@ class _OpenRanges:
                 scope.__exit__()
 
 
-class _ProfilerSteps:
-    """`profiler.step()` can come inside any range, so a step is a start/end range. It gives way to ours."""
-
-    def __init__(self) -> None:
-        self._span: _core.Span | None = None
-        self._has_own_steps = False
-
-    def begin(self, scope: _core.Scope) -> None:
-        if not self._has_own_steps:
-            self._span = _core.enter_span(scope)
-
-    def end(self) -> None:
-        span, self._span = self._span, None
-        _core.leave_span(span)
-
-    def on_own_step(self) -> None:
-        self._has_own_steps = True
-        span, self._span = self._span, None
-        _core.discard_span(span)
-
-
-_profiler_steps = _ProfilerSteps()
+_profiler_steps = ProfilerSteps()
 
 
 def hear_record_function() -> None:
@@ -91,24 +74,25 @@ def hear_record_function() -> None:
     @wraps(plain_exit)
     @uncompiled
     def leave(self: Any, exc_type: Any, exc_value: Any, traceback: Any) -> Any:
-        if _is_named(self, _PROFILER_STEP):
+        if _is_named(self, PROFILER_STEP):
             _profiler_steps.end()
         elif (ranges := vars(self).get("_rangesvc_ranges")) is not None:
-            ranges.leave()
+            found_no_data = exc_type is StopIteration and _is_named(self, _FETCH)
+            ranges.leave(keep=not found_no_data)
         return plain_exit(self, exc_type, exc_value, traceback)
 
     kind.__enter__, kind.__exit__ = enter, leave
-    _runtime.hooks.on_step.append(_profiler_steps.on_own_step)
+    _runtime.hooks.on_step.append(_profiler_steps.give_up)
 
 
 def _begin(event: Any) -> None:
     if _is_named(event, _REPEAT_THE_LOOP) and _is_loop_annotated():
         return
-    scope = _core.heard_scope(_EMITTED_ORIGINS.get(compat.profiler_type().name, _ORIGIN), event.name)
-    if _is_named(event, _PROFILER_STEP):
-        _profiler_steps.begin(scope)
-    else:
-        vars(event).setdefault("_rangesvc_ranges", _OpenRanges()).enter(scope)
+    if _is_named(event, PROFILER_STEP):
+        _profiler_steps.begin(event.name)
+        return
+    origin = _EMITTED_ORIGINS.get(compat.profiler_type().name, _ORIGIN)
+    vars(event).setdefault("_rangesvc_ranges", _OpenRanges()).enter(_core.heard_scope(origin, event.name))
 
 
 def _is_named(event: Any, prefixes: str | tuple[str, ...]) -> bool:
