@@ -97,7 +97,7 @@ def _install(settings: Settings, chosen: list[_Chosen]) -> None:
 def listen_early() -> None:
     """The other variables wait for the first range, but another library's ranges would never bring it."""
     if os.environ.get("RANGE_LISTEN"):
-        others = [keyword for keyword in KEYWORDS if keyword != "listen"]
+        others = [keyword for keyword in KEYWORDS if keyword != "listen"]  # `configure` may yet replace them
         start_listeners(_read_settings(overridden=others))
 
 

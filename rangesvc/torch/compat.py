@@ -42,6 +42,7 @@ _RUN_BACKWARD = "torch.autograd:_engine_run_backward"
 _AT_END_OF_PASS = "torch.autograd:Variable._execution_engine.queue_callback"
 _BACKWARD_TASK_ID = "torch._C:_current_graph_task_id"
 _IS_PROFILING = "torch.autograd.profiler:_is_profiler_enabled"
+_IS_THREAD_PROFILED = "torch._C:_autograd._profiler_enabled"
 _PROFILER_TYPE = "torch._C:_autograd._profiler_type"
 _BEGIN_ANNOTATION = "torch._C:_autograd._record_function_with_args_enter"
 
@@ -85,7 +86,7 @@ FEATURES = {
         start_trace="torch.autograd.profiler:profile._start_trace",
         on_profiler_stop="torch.autograd.profiler:_run_on_profiler_stop",
         is_profiling=_IS_PROFILING,
-        is_thread_profiled="torch._C:_autograd._profiler_enabled",
+        is_thread_profiled=_IS_THREAD_PROFILED,
         profiler_type=_PROFILER_TYPE,
         begin_annotation=_BEGIN_ANNOTATION,
         FastEvent="torch._C:_profiler._RecordFunctionFast",
@@ -93,6 +94,7 @@ FEATURES = {
     "record_function": Feature(
         "`record_function` is not heard",
         **_FRAME_CONTROL,
+        is_thread_profiled=_IS_THREAD_PROFILED,
         profiler_type=_PROFILER_TYPE,
     ),
     "torch.cuda.nvtx": Feature(

@@ -32,6 +32,8 @@ def test_with_nothing_set_it_explains_that_ranges_go_nowhere(doctor):
     [
         ({"RANGE_BACKEND": "nvtxx"}, "nvtxx"),
         ({"RANGE_STEPS": "ten"}, "RANGE_STEPS"),
+        ({"RANGE_LISEN": "nvtx"}, "RANGE_LISTEN"),
+        ({"RANGE_LISTEN": "nvtx", "NVTX_DISABLE": "1", "RANGE_BACKEND": "trace"}, "RANGE_LISTEN"),
         ({"RANGE_BAKEND": "trace"}, "RANGE_BACKEND"),
         ({"RANGESVC_OUTPUT": "out.json"}, "RANGE_OUTPUT"),
         ({"RANGE_DISABLE": "1"}, "RANGE_DISABLE"),
@@ -48,6 +50,12 @@ def test_a_misconfiguration_is_named_once_and_fails_the_check(doctor, variables,
     assert (result.returncode, result.stderr) == (1, "")
     [problem] = json.loads(result.stdout)["problems"]
     assert cause in problem
+
+
+def test_a_bad_name_to_listen_to_is_a_problem(doctor):
+    result = doctor("--json", RANGE_LISTEN="nvxt")
+    [problem] = json.loads(result.stdout)["problems"]
+    assert problem.startswith("RANGE_LISTEN='nvxt' is not valid: expected one or more of nvtx, torch")
 
 
 def test_it_neither_creates_nor_empties_a_recording(doctor, tmp_path):

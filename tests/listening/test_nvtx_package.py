@@ -164,6 +164,28 @@ def test_results_exceptions_signatures_and_pickles_stay_the_same(run_python, tmp
     assert (after.stdout, after.stderr) == (before.stdout, before.stderr)
 
 
+@pytest.mark.parametrize("has_tool", [False, True])
+def test_a_generators_range_holds_its_body_and_started_ranges_can_overlap(run_python, tmp_path, has_tool):
+    program = """
+import copy, os, nvtx, rangesvc
+
+@nvtx.annotate()
+def numbers():
+    with nvtx.annotate("body"):
+        yield 1
+
+def work():
+    first, second = nvtx.start_range("first"), nvtx.start_range("second")
+    assert type(first) is tuple if "NVTX_INJECTION64_PATH" in os.environ else copy.deepcopy(first) is None
+    nvtx.end_range(first)
+    nvtx.end_range(second)
+    assert list(numbers()) == [1]
+"""
+    tool = witnesses.nvtx_tool(tmp_path).env if has_tool else {}
+    heard = [path for path, *_ in json.loads(run_python(program + RECORD, {**LISTEN, **tool}).stdout)]
+    assert list(dict.fromkeys(heard)) == ["first", "second", "numbers/body", "numbers"]
+
+
 def test_the_two_libraries_never_pop_each_others_ranges_and_tasks_keep_their_own(run_python):
     program = """
 import asyncio, nvtx, rangesvc

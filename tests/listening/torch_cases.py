@@ -172,6 +172,7 @@ def under_torch_profiler():
 def under_emit_nvtx():
     """A CPU build cannot enter `emit_nvtx`, so this sets only the state that it would."""
     names = vendor_backends()
+    rangesvc.torch.compat.is_thread_profiled = lambda: True
     kind = torch._C._profiler.ActiveProfilerType
     for name, state in {"before": kind.NONE, "during": kind.NVTX, "after": kind.NONE}.items():
         with (

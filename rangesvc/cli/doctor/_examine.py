@@ -141,6 +141,8 @@ def _backend_problems(
             problems.append(backend.error)
     if os.environ.get("NVTX_DISABLE") and ("nvtx" in selected or not selected):
         problems.append("NVTX_DISABLE silences the nvtx backend, whatever its value. Unset it")
+    elif os.environ.get("NVTX_DISABLE") and "nvtx" in settings.listen:
+        problems.append("NVTX_DISABLE hides the nvtx package's ranges from RANGE_LISTEN. Unset it")
     for variable in ("NVTX_INJECTION64_PATH", "INTEL_LIBITTNOTIFY64"):
         path = os.environ.get(variable, "")
         if os.sep in path and not os.path.isfile(path):

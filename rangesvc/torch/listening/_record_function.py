@@ -91,7 +91,9 @@ def _begin(event: Any) -> None:
     if _is_named(event, PROFILER_STEP):
         _profiler_steps.begin(event.name)
         return
-    origin = _EMITTED_ORIGINS.get(compat.profiler_type().name, _ORIGIN)
+    origin = _ORIGIN
+    if compat.is_thread_profiled():  # far cheaper than the type's name
+        origin = _EMITTED_ORIGINS.get(compat.profiler_type().name, _ORIGIN)
     vars(event).setdefault("_rangesvc_ranges", _OpenRanges()).enter(_core.heard_scope(origin, event.name))
 
 
