@@ -85,3 +85,7 @@ if _plan := _os.environ.get("RANGE_CAUSAL_PLAN"):  # set by `rangesvc causal run
     from rangesvc.causal.runtime import start as _start_experiments
 
     _start_experiments(_plan)
+if _recording := _os.environ.get("RANGE_PROFILE"):  # set by `rangesvc profile`
+    from rangesvc._profile import attach as _attach_profile
+
+    _attach_profile(_recording)

@@ -7,6 +7,7 @@ to `hooks`. Everything here runs in the user's process, and imports only what Py
 from rangesvc._runtime import callbacks, hooks
 from rangesvc._runtime.activity import NUMBER_PLACEHOLDER, NamedCategory, activity_of, clean_text, name_of
 from rangesvc._runtime.annotator import Activity, ActivityAnnotator
+from rangesvc._runtime.holding import SignalsHeld
 from rangesvc._runtime.loops import expected_length, steps
 from rangesvc._runtime.losses import count_lost, loss_reporters
 from rangesvc._runtime.registry import create_backend, detected_tools, load_backend, register_backend, resolve
@@ -46,6 +47,7 @@ __all__ = [
     "NamedCategory",
     "NumberedRanges",
     "Settings",
+    "SignalsHeld",
     "Step",
     "activity_of",
     "add_extra",

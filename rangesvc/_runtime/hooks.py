@@ -18,6 +18,10 @@ on_progress: list[Callable[[str], None]] = []
 #: Told just before the program begins a step of its own.
 on_step: list[Callable[[], None]] = []
 
+#: Told a step's number and False just before its range begins, and the number and True just after it ends.
+#: A step that is withdrawn has no end, and the next one takes its number.
+on_step_edge: list[Callable[[int, bool], None]] = []
+
 #: Told of each class that is made to stand in for a decorated object.
 on_proxy_class: list[Callable[[type], None]] = []
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from _thread import RLock
 
 from rangesvc import _core
+from rangesvc._runtime import hooks
 from rangesvc._runtime.holding import SignalsHeld
 from rangesvc._runtime.route import tell
 
@@ -43,12 +44,16 @@ class StepWindow:
             number = self._next_step
             self._next_step += 1
             self._move_to(number)
-            return number
+        for listener in hooks.on_step_edge:  # outside the lock: a listener may change the backends
+            listener(number, False)
+        return number
 
     def end_step(self, number: int) -> None:
         with self._lock:
             if self._bounds is not None and number + 1 == self._bounds[1]:
                 self._move_to(max(number + 1, self._position))
+        for listener in hooks.on_step_edge:
+            listener(number, True)
 
     def withdraw_step(self, number: int) -> None:
         """Give back the number of a step that found no data."""

@@ -39,6 +39,9 @@ REPLAY_PREFIX = "rangesvc.replay:"
 #: An empty operator of this name, in torch.profiler, says that the range round it continues an earlier one.
 CONTINUED_MARKER = "rangesvc.continued"
 
+#: With a step's number, this names the empty operator that `rangesvc profile` puts after that step.
+STEP_MARKER = "rangesvc.step#"
+
 #: In the names of a `.coz` file, after a `startup` record with our format.
 COZ_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 
@@ -50,6 +53,7 @@ __all__ = [
     "GRAPHS_FORMAT",
     "RECORDING_FORMAT",
     "REPLAY_PREFIX",
+    "STEP_MARKER",
     "AtomicFile",
     "claim",
     "current_rank",

@@ -22,6 +22,7 @@ from rangesvc.render import printable
 # Each is a module of this package with `add_arguments(parser)` and `execute(options) -> int`.
 # Only the one that is asked for is imported.
 _COMMANDS = {
+    "profile": "Run a program under a profiler, and say where a step's time goes.",
     "run": "Run a program and print a tree of its ranges.",
     "doctor": "Find out why no ranges show up.",
     "explain": "Say where a step's time goes, and what to try next.",

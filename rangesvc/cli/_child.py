@@ -6,7 +6,7 @@ import os
 import resource
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from rangesvc.cli._messages import UsageError
 
@@ -14,7 +14,11 @@ _FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
 _FORWARDED = {*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
 
 
-def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
+def run_child(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    send: Callable[[subprocess.Popen[bytes], int], None] = subprocess.Popen.send_signal,
+) -> int:
     """Wait for `command`, passing signals on. Return its exit code, or minus the signal that killed it."""
     awaited = {*_FORWARDED, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, the exit code would be lost
@@ -28,18 +32,22 @@ def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
                 preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask),
             )
         except OSError as error:
-            hint = f". Try: python {command[0]}" if command[0].endswith(".py") else ""
-            raise UsageError(f"cannot run {command[0]}: {error.strerror}{hint}") from None
+            raise cannot_run(command[0], error.strerror) from None
         while child.poll() is None:
             received = signal.sigwaitinfo(awaited)
             if received.si_signo in _FORWARDED and not _child_has_it_too(received, child.pid):
-                child.send_signal(received.si_signo)
+                send(child, received.si_signo)
         # A signal to the whole group may have ended the child before we took our own copy.
         while signal.sigtimedwait(awaited, 0):
             pass
         return child.returncode
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def cannot_run(program: str, reason: str | None) -> UsageError:
+    hint = f". Try: python {program}" if program.endswith(".py") else ""
+    return UsageError(f"cannot run {program}: {reason}{hint}")
 
 
 def _child_has_it_too(received: signal.struct_siginfo, pid: int) -> bool:

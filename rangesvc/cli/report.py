@@ -14,7 +14,7 @@ from rangesvc.cli._traces import Console, add_blacklist_option, add_job_options,
 from rangesvc.render import printable
 from rangesvc.trace import Summary, advise_on_job, summarise_and_explain
 
-_MOST_KERNELS = 15
+MOST_KERNELS = 15
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def execute(options: argparse.Namespace) -> int:
     try:
         with atomic_writer(output) as write:  # first, so that a bad folder is refused before the long read
             summary, explanation = summarise_and_explain(
-                options.traces, read_options(options), _MOST_KERNELS, console
+                options.traces, read_options(options), MOST_KERNELS, console
             )
             _protect(_files_read(summary, options.graphs or ""), output)
             advice, origin = advise_on_job(

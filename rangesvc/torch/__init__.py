@@ -8,6 +8,7 @@ Only the three `annotate_*` functions are public. The parts, each of which impor
 - `modules/` gives a model's modules their ranges, and `compile/` deals with `torch.compile` and FX.
 - `backward/` opens ranges in a backward pass.
 - `profiler` opens events in torch.profiler. The torch backend uses it too.
+- `sharing` says when the program runs a profiler of its own.
 - `compat` has every private name of torch, and says which features this torch allows.
 """
 

@@ -103,6 +103,13 @@ FEATURES = {
         nvtx_binding="torch.cuda.nvtx:_nvtx",
         compilation_on_thread="torch._guards:CompileContext.try_get",
     ),
+    "sharing the profiler": Feature(
+        "`rangesvc profile` cannot give way to the program's own profiler, and so does not start torch's",
+        prepare_trace="torch.autograd.profiler:profile._prepare_trace",
+        on_profiler_start="torch.autograd.profiler:_run_on_profiler_start",
+        on_profiler_stop="torch.autograd.profiler:_run_on_profiler_stop",
+        is_profiling=_IS_PROFILING,
+    ),
     "ranks": Feature(
         "ranks come from the launcher's variables alone",
         set_default_group="torch.distributed.distributed_c10d:_update_default_pg",

@@ -7,7 +7,7 @@ from _thread import get_ident
 from functools import wraps
 
 from rangesvc import _runtime
-from rangesvc._util import CONTINUED_MARKER, raise_if_interruption, warn_once
+from rangesvc._util import CONTINUED_MARKER, STEP_MARKER, raise_if_interruption, warn_once
 from rangesvc.torch import compat
 
 TYPE_CHECKING = False
@@ -86,6 +86,13 @@ def note_continued() -> None:
     """An event carries no arguments without `record_shapes`, so another event inside it says this."""
     with compat.FastEvent(CONTINUED_MARKER):
         pass
+
+
+def note_step(number: int) -> None:
+    """Likewise, this gives the number of the step that has just ended."""
+    if gate["recording"]:
+        with compat.FastEvent(f"{STEP_MARKER}{number}"):
+            pass
 
 
 def end(token: object) -> None:

@@ -10,7 +10,18 @@ import pytest
 from rangesvc.cli import main
 from tests.docs.pages import FENCED, PAGES, ROOT, page_name
 
-COMMANDS = ["run", "doctor", "summary", "annotate", "report", "diff", "advise", "causal run", "causal show"]
+COMMANDS = [
+    "profile",
+    "run",
+    "doctor",
+    "summary",
+    "annotate",
+    "report",
+    "diff",
+    "advise",
+    "causal run",
+    "causal show",
+]
 OPTION = re.compile(r"(?<![\w=-])--?[a-z][\w-]*")
 CALL = re.compile(rf"\brangesvc ({'|'.join(COMMANDS)})\b(.*?)(?: -- |`|&&|$)", re.MULTILINE)
 # Options of other programs, which the prose names without their command.

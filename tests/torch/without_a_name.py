@@ -111,6 +111,14 @@ def profiler():
     return lambda: profiled(lambda: train(model(), rangesvc.annotate("rangesvc")))
 
 
+def sharing_the_profiler():
+    from rangesvc.torch import sharing
+
+    taken = []
+    sharing.follow(lambda: taken.append(True))
+    return lambda: (profiled(lambda: train(model()))[0], taken == [True] and not sharing.is_taken())
+
+
 def replay_markers():
     from rangesvc.graphs import UNLABELLED, Replay
 
@@ -199,6 +207,7 @@ STARTS = {
     "training": training,
     "DDP's broadcasts": ddps_broadcasts,
     "profiler": profiler,
+    "sharing the profiler": sharing_the_profiler,
     "ranks": ranks,
     "replay markers": replay_markers,
     "autograd's threads": autograds_threads,

@@ -17,6 +17,7 @@ from rangesvc.trace.readers._autograd import BACKWARD_OPERATOR, Autograd
 from rangesvc.trace.readers._builder import NUMBERED_STEP, Builder
 from rangesvc.trace.readers._columns import Columns, Memo, column
 from rangesvc.trace.readers._launches import Evidence, find_launches
+from rangesvc.trace.readers._step_markers import apply_step_markers
 from rangesvc.trace.readers.json import NO_TIME, ArgsDecoder, Event, JsonStream
 
 PRODUCER = "kineto"
@@ -193,6 +194,7 @@ class Kineto:
         _number_steps(timeline, step_name)
         if CONTINUED_MARKER in self._builder.names.numbers:
             _mark_continued(timeline, self._markers)
+        apply_step_markers(timeline)
         self.autograd.mark_threads(timeline)
         timeline.work.launch = find_launches(
             timeline, Evidence(self._builder.calls, self._builder.work, stream)

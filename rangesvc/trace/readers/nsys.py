@@ -224,7 +224,7 @@ class _Export:
         for row in self._database.select("NVTX_EVENTS", *fields, payloads, where=where):
             start, end, event_type, text, text_id, global_tid, end_tid, domain, payload = row
             text = text or self._strings.get(text_id, "")
-            if text == "window" and (global_tid >> _ID_BITS, domain) in own_domains:
+            if text in ("window", "profile") and (global_tid >> _ID_BITS, domain) in own_domains:
                 continue  # it only tells nsys when to collect
             unfinished = end is None or end >= origin
             start -= origin if start >= origin else 0
