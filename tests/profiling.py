@@ -67,7 +67,7 @@ def steps_by_rank(folder, **options):
     return found
 
 
-def counts(folder):
+def counts(folder, **options):
     from rangesvc.trace import summarise
 
-    return {"/".join(row.path): row.count for row in summarise([str(folder)]).ranges}
+    return {"/".join(row.path): row.count for row in summarise([str(folder)], **options).ranges}

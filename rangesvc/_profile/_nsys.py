@@ -51,7 +51,9 @@ class Nsys(Tool):
 
     def _needs_the_collection(self, other: Log) -> bool:
         own = self._log
-        is_neighbour = other.host == own.host and other.pid != own.pid and os.path.exists(f"/proc/{other.pid}")
+        is_neighbour = (
+            other.host == own.host and other.pid != own.pid and os.path.exists(f"/proc/{other.pid}")
+        )
         has_steps_left = not other.is_over and (other.stop is None or other.steps < other.stop)
         is_on_its_way = other.rank != own.rank or other.steps >= other.start - 1
         return is_neighbour and has_steps_left and is_on_its_way

@@ -25,7 +25,9 @@ class TorchProfiler(Tool):
         from torch.profiler import profile
 
         self._thread = get_ident()
-        self._profiler = profile()  # every device that this torch can trace
+        # torch keeps a module's class only along with shapes, which slow every operator.
+        has_modules = "modules" in os.environ.get("RANGE_RUN_ATTACH", "").split(",")
+        self._profiler = profile(record_shapes=has_modules)  # for every device that this torch can trace
         with sharing.ours():
             self._profiler.prepare_trace()
 

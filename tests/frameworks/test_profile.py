@@ -144,6 +144,7 @@ def test_results_and_the_programs_own_profilers_are_unchanged_before_and_after_t
     assert "ran a profiler of its own too, outside the window" in outcome.told
     assert steps_by_rank(tmp_path / "out") == {0: [4, 5, 6, 7, 8]}
     assert counts(tmp_path / "out")["step/Sequential/0"] == 5
+    assert counts(tmp_path / "out", by="class")["Dropout"] == 5
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from rangesvc._util import STEP_MARKER
-from rangesvc.trace.model import NONE, Column, SliceKind, Timeline
+from rangesvc.trace.model import NONE, Column, SliceKind, Slices, Timeline
 
 _MARKER = re.compile(rf"{re.escape(STEP_MARKER)}([0-9]{{1,18}})")
 _STEP_NAMES = ("step", "decode")
@@ -16,22 +16,21 @@ _REPEATS = {"fetch": "enumerate(DataLoader)#", "optimizer.step": "Optimizer.step
 
 
 def apply_step_markers(timeline: Timeline) -> None:
+    """Number the steps, and leave the ranges that any other tool would have recorded."""
     slices, names = timeline.slices, timeline.names
     numbers = [int(match[1]) if (match := _MARKER.fullmatch(name)) else NONE for name in names]
     if max(numbers, default=NONE) == NONE:
         return
     number_of = np.array(numbers)[slices.name]
-    # As operators they are in no path, so the tree is that of any other tool.
     repeated = tuple(theirs for ours, theirs in _REPEATS.items() if ours in names)
     # A profiler of the program's own marks its steps even while it waits for its turn.
-    is_idle_step = np.array([name == "ProfilerStep" for name in names])[slices.name]
-    is_repeat = is_idle_step | np.array([name.startswith(repeated) for name in names])[slices.name]
-    slices.kind = np.where(is_repeat & (slices.kind == SliceKind.RANGE), SliceKind.OPERATOR, slices.kind)
+    is_repeat = np.array([name.startswith(repeated) or name == "ProfilerStep" for name in names])[slices.name]
+    is_kept = ~is_repeat & (number_of == NONE)
 
-    slices.step = np.where(is_idle_step, NONE, slices.step)
+    slices.step = slices.step.copy()
     markers = np.flatnonzero(number_of != NONE)
     for thread in np.unique(slices.thread[markers]).tolist():
-        ranges = np.flatnonzero((slices.kind == SliceKind.RANGE) & (slices.thread == thread))
+        ranges = np.flatnonzero(is_kept & (slices.kind == SliceKind.RANGE) & (slices.thread == thread))
         ranges = ranges[np.lexsort((-slices.start[ranges], slices.end[ranges]))]
         own = markers[slices.thread[markers] == thread]
         ended = np.searchsorted(slices.end[ranges], slices.start[own], side="right")
@@ -39,6 +38,7 @@ def apply_step_markers(timeline: Timeline) -> None:
             # A marker follows the end of its step. One that was withdrawn has none, and so is no step.
             if count and names[slices.name[ranges[count - 1]]] in _STEP_NAMES:
                 slices.step[_first_part(timeline, ranges[:count])] = number_of[marker]
+    timeline.slices = Slices(**{name: getattr(slices, name)[is_kept] for name in Slices.column_names()})
 
 
 def _first_part(timeline: Timeline, ranges: Column) -> int:
