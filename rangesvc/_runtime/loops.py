@@ -9,7 +9,7 @@ from _weakref import ref
 from rangesvc import _core
 from rangesvc._runtime import hooks
 from rangesvc._runtime.stepping import Step
-from rangesvc._util import raise_if_interruption, warn_once
+from rangesvc._util import END_OF_DATA, raise_if_interruption, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class _Pass:
         with _core.annotate("fetch") as scope:
             if self._take(into):
                 return True
-            _core.mark("end of data")  # a vendor's tool cannot take a range back
+            _core.mark(END_OF_DATA)  # a vendor's tool cannot take a range back
             _core.discard(scope)
             return False
 

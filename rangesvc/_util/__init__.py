@@ -39,6 +39,9 @@ REPLAY_PREFIX = "rangesvc.replay:"
 #: An empty operator of this name, in torch.profiler, says that the range round it continues an earlier one.
 CONTINUED_MARKER = "rangesvc.continued"
 
+#: The mark in a fetch that found nothing.
+END_OF_DATA = "end of data"
+
 #: With a step's number, this names the empty operator that `rangesvc profile` puts after that step.
 STEP_MARKER = "rangesvc.step#"
 
@@ -50,6 +53,7 @@ __all__ = [
     "CAUSAL_VERSION",
     "CONTINUED_MARKER",
     "COZ_ESCAPES",
+    "END_OF_DATA",
     "GRAPHS_FORMAT",
     "RECORDING_FORMAT",
     "REPLAY_PREFIX",

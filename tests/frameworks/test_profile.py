@@ -110,6 +110,17 @@ def test_lightnings_window_spans_its_epochs(tmp_path, tool):
     assert [found[path] for path in ("step/backward", "step/optimizer.step", "evaluation")] == [8, 8, 2]
 
 
+def test_steps_that_the_program_names_get_their_numbers(tmp_path):
+    ending = """
+    import rangesvc
+    for _ in range(9):
+        with rangesvc.annotate("step"):
+            train(1)
+    """
+    run_loop(tmp_path, ending)
+    assert steps_by_rank(tmp_path / "out") == {0: [6, 7, 8]}  # step 5's range began before the window opened
+
+
 def test_the_tokens_of_generate_are_steps(tmp_path):
     source = GPT2 + "    model.eval().generate(torch.ones(1, 4).long(), max_new_tokens=9, min_new_tokens=9)"
     outcome = profile(tmp_path, "--steps", "2:6", "--tool", "torch", "--", *write_program(tmp_path, source))

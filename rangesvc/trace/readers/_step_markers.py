@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from rangesvc._util import STEP_MARKER
-from rangesvc.trace.model import NONE, Column, SliceKind, Slices, Timeline
+from rangesvc.trace.model import NONE, Column, SliceKind, Timeline
 
 _MARKER = re.compile(rf"{re.escape(STEP_MARKER)}([0-9]{{1,18}})")
 _STEP_NAMES = ("step", "decode")
@@ -28,6 +28,7 @@ def apply_step_markers(timeline: Timeline) -> None:
     is_kept = ~is_repeat & (number_of == NONE)
 
     slices.step = slices.step.copy()
+    named = np.flatnonzero(np.array([name == "step" for name in names])[slices.name])
     markers = np.flatnonzero(number_of != NONE)
     for thread in np.unique(slices.thread[markers]).tolist():
         ranges = np.flatnonzero(is_kept & (slices.kind == SliceKind.RANGE) & (slices.thread == thread))
@@ -38,7 +39,17 @@ def apply_step_markers(timeline: Timeline) -> None:
             # A marker follows the end of its step. One that was withdrawn has none, and so is no step.
             if count and names[slices.name[ranges[count - 1]]] in _STEP_NAMES:
                 slices.step[_first_part(timeline, ranges[:count])] = number_of[marker]
-    timeline.slices = Slices(**{name: getattr(slices, name)[is_kept] for name in Slices.column_names()})
+            elif len(around := _steps_around(timeline, named, marker)):
+                slices.step[around[slices.start[around].argmax()]] = number_of[marker]
+    timeline.slices = slices.take(is_kept)
+
+
+def _steps_around(timeline: Timeline, named: Column, marker: int) -> Column:
+    """A range of the program's that is named `step` takes the place of ours, and ends later."""
+    slices, time = timeline.slices, timeline.slices.start[marker]
+    own = named[slices.thread[named] == slices.thread[marker]]
+    around: Column = own[(slices.start[own] <= time) & (time < slices.end[own])]
+    return around
 
 
 def _first_part(timeline: Timeline, ranges: Column) -> int:

@@ -7,13 +7,14 @@ from typing import TypeVar
 import numpy as np
 
 from rangesvc.trace.model import NONE, Slices, Timeline, Work
+from rangesvc.trace.readers._withdrawn import drop_steps_without_data
 
 _Timed = TypeVar("_Timed", Slices, Work)
 _BACKWARD_OPERATOR = "autograd::engine::evaluate_function"
 
 
 def tidy(timeline: Timeline) -> Timeline:
-    """Drop what ends before it starts, end what is still open, and mark autograd's threads."""
+    """Drop what ends before it starts or was withdrawn, end what is open, and mark autograd's threads."""
     calls = timeline.calls
     calls.end = np.maximum(calls.end, calls.start)  # only its start matters
     slices = timeline.slices = _without_negative(timeline, timeline.slices)
@@ -22,6 +23,7 @@ def tidy(timeline: Timeline) -> Timeline:
         last = max(int(times.max(initial=0)) for times in (slices.end, calls.end, work.end))
         slices.end[slices.unfinished == 1] = last
         timeline.skipped["ranges still open, ended at the last event"] += still_open
+    drop_steps_without_data(timeline)
     _mark_autograd_threads(timeline)
     return timeline
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rangesvc._util import END_OF_DATA
 from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, TraceError, WorkKind
 from rangesvc.trace.readers._autograd import OPERATOR_NAME
 from rangesvc.trace.readers._builder import Builder, Id
@@ -20,12 +21,13 @@ from rangesvc.trace.readers._nsys_graphs import Creations, add_origins, find_cre
 from rangesvc.trace.readers._registry import stem
 from rangesvc.trace.readers._tidy import tidy
 from rangesvc.trace.readers._unpack import unpack
+from rangesvc.trace.readers._withdrawn import add_end_of_data, count_each_number_once
 
 _REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
 
 _ID_BITS = 24
 _ID_MASK = (1 << _ID_BITS) - 1
-_PUSHED, _STARTED, _DOMAIN_CREATED = (59, 70), (60, 71), 75
+_PUSHED, _STARTED, _MARK, _DOMAIN_CREATED = (59, 70), (60, 71), 34, 75
 _TIMED = "start IS NOT NULL AND [end] IS NOT NULL"
 _CALLS = "CUPTI_ACTIVITY_KIND_RUNTIME"
 _NODE_EVENTS = "CUDA_GRAPH_NODE_EVENTS"
@@ -110,6 +112,7 @@ class _Export:
         self._strings: dict[int, str] = dict(database.select("StringIds", "id", "value", default="''"))
         self._threads: dict[int, int] = {}
         self._stream_owners: dict[int, int] = {}
+        self._has_our_steps = False
 
     def read(self, path: Path) -> Timeline:
         calls = self._read_calls()
@@ -122,6 +125,8 @@ class _Export:
                 thread.name = self._strings.get(name) or thread.name
         creations = self._read_creations()
         timeline = tidy(self._out.timeline(path, "Nsight Systems"))
+        if self._has_our_steps:
+            count_each_number_once(timeline)
         timeline.respells_kernels = True
         add_origins(timeline, creations)
         self._identify(timeline)
@@ -220,12 +225,17 @@ class _Export:
         origin, own_domains = self._raw_clock_origin(), self._own_domains()
         fields = ("start", "end", "eventType", "text", "textId", "globalTid", "endGlobalTid", "domainId")
         payloads = "int64Value|uint64Value|int32Value|uint32Value"
-        where = f"eventType IN {_PUSHED + _STARTED} AND start IS NOT NULL AND globalTid IS NOT NULL"
+        where = f"eventType IN {(*_PUSHED, *_STARTED, _MARK)} AND start IS NOT NULL AND globalTid IS NOT NULL"
         for row in self._database.select("NVTX_EVENTS", *fields, payloads, where=where):
             start, end, event_type, text, text_id, global_tid, end_tid, domain, payload = row
             text = text or self._strings.get(text_id, "")
             if text in ("window", "profile") and (global_tid >> _ID_BITS, domain) in own_domains:
+                self._has_our_steps = True
                 continue  # it only tells nsys when to collect
+            if event_type == _MARK:
+                if text == END_OF_DATA:
+                    add_end_of_data(self._out, self._thread(global_tid), start)
+                continue
             unfinished = end is None or end >= origin
             start -= origin if start >= origin else 0
             thread = self._thread(global_tid)

@@ -37,9 +37,10 @@ for index, call in enumerate(calls):
         is_resumed[call.pid] = call.call == "resume"
     elif call.call == "push":
         stack.append((call.name, time))
-    elif call.call == "pop" and is_resumed[call.pid]:
-        name, start = stack.pop()
-        kind, message = ("MARKER_CORE_RANGE_API", "roctxThreadRangeA"), json.dumps({"message": name})
+    elif call.call in ("pop", "mark") and is_resumed[call.pid]:
+        name, start = stack.pop() if call.call == "pop" else (call.name, time)
+        function = "roctxThreadRangeA" if call.call == "pop" else "roctxMarkA"
+        kind, message = ("MARKER_CORE_RANGE_API", function), json.dumps({"message": name})
         row = (str(call.pid), call.pid, call.thread, *kind, start, time, index, message)
         regions.setdefault(call.pid, []).append(row)
 for pid, rows in regions.items():

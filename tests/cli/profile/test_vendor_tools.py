@@ -70,6 +70,21 @@ def test_a_program_that_ends_early_is_told_which_steps_to_try_and_they_work(tmp_
     assert steps_by_rank(tmp_path / "out") == {0: [2, 3, 4]}
 
 
+@pytest.mark.parametrize("tool", ["nsys", "rocprofv3"])
+def test_a_fetch_that_finds_nothing_is_no_step(tmp_path, request, tool):
+    source = """
+        import rangesvc
+        for epoch in range(3):
+            for item in rangesvc.steps(item for item in "ab"):
+                with rangesvc.annotate("work"):
+                    pass
+    """
+    env, command = environment(request.getfixturevalue(tool)), write_program(tmp_path, source)
+    outcome = profile(tmp_path, "--tool", tool, "--steps", "1:9", "-o", "out", "--", *command, env=env)
+    assert "mean of 5 steps" in outcome.stdout
+    assert counts(tmp_path / "out") == {"step": 5, "step/fetch": 5, "step/work": 5, "fetch": 3}
+
+
 def test_a_signal_that_would_kill_nsys_reaches_the_program(tmp_path, nsys):
     source = """
         import signal, sys, time, rangesvc
@@ -116,6 +131,17 @@ def test_a_ranks_file_has_its_own_kernels_and_none_from_the_warm_up(tmp_path):
     _vendor_files._extract(tmp_path / "export/all.sqlite", tmp_path, Log(0, 1, pid=7, rank=3))
     with closing(sqlite3.connect(tmp_path / "rank3.sqlite")) as database:
         assert database.execute("SELECT start FROM CUPTI_ACTIVITY_KIND_KERNEL").fetchall() == [(90,), (120,)]
+
+
+def test_a_step_that_left_its_number_to_the_next_is_no_step(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "rank0.sqlite")) as database:
+        database.executescript("""
+            CREATE TABLE NVTX_EVENTS (start, end, eventType, text, domainId, int64Value, globalTid DEFAULT 7);
+            INSERT INTO NVTX_EVENTS (start, end, eventType, text, domainId, int64Value) VALUES
+                (1, NULL, 75, 'rangesvc', 1, NULL), (2, 90, 60, 'window', 1, NULL),
+                (10, 20, 59, 'step', 0, 5), (30, 31, 59, 'step', 0, 6), (50, 60, 59, 'step', 0, 6);
+        """)
+    assert steps_by_rank(tmp_path) == {0: [5, 6]}
 
 
 def test_rocprofv3_leaves_a_file_for_each_rank_and_none_for_the_launcher(tmp_path, rocprofv3):
