@@ -125,8 +125,7 @@ def test_the_tokens_of_generate_are_steps(tmp_path):
     source = GPT2 + "    model.eval().generate(torch.ones(1, 4).long(), max_new_tokens=9, min_new_tokens=9)"
     outcome = profile(tmp_path, "--steps", "2:6", "--tool", "torch", "--", *write_program(tmp_path, source))
     assert "mean of 4 steps" in outcome.stdout
-    assert "rangesvc summary rangesvc-profile --step decode" in outcome.told
-    assert steps_by_rank(tmp_path / "rangesvc-profile", step="decode") == {0: [2, 3, 4, 5]}
+    assert steps_by_rank(tmp_path / "rangesvc-profile") == {0: [2, 3, 4, 5]}
 
 
 def test_results_and_the_programs_own_profilers_are_unchanged_before_and_after_the_window(tmp_path):

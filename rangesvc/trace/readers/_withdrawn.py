@@ -41,7 +41,8 @@ def drop_steps_without_data(timeline: Timeline) -> None:
 def count_each_number_once(timeline: Timeline) -> None:
     """For steps that we numbered: one that was withdrawn left its number to the next."""
     slices = timeline.slices
-    steps = np.flatnonzero(slices.step != NONE)
+    is_named_step = np.array([name == "step" for name in timeline.names], dtype=bool)[slices.name]
+    steps = np.flatnonzero(is_named_step & (slices.step != NONE))
     for _, at in rows_by_value(slices.thread[steps]):
         own = steps[at][np.argsort(slices.start[steps[at]], kind="stable")]
         slices.step[own[:-1][slices.step[own[:-1]] == slices.step[own[1:]]]] = NONE

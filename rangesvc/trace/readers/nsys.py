@@ -223,6 +223,7 @@ class _Export:
 
     def _read_ranges(self) -> None:
         origin, own_domains = self._raw_clock_origin(), self._own_domains()
+        self._has_our_steps = bool(own_domains)  # only a window of steps makes that domain
         fields = ("start", "end", "eventType", "text", "textId", "globalTid", "endGlobalTid", "domainId")
         payloads = "int64Value|uint64Value|int32Value|uint32Value"
         where = f"eventType IN {(*_PUSHED, *_STARTED, _MARK)} AND start IS NOT NULL AND globalTid IS NOT NULL"
@@ -230,7 +231,6 @@ class _Export:
             start, end, event_type, text, text_id, global_tid, end_tid, domain, payload = row
             text = text or self._strings.get(text_id, "")
             if text in ("window", "profile") and (global_tid >> _ID_BITS, domain) in own_domains:
-                self._has_our_steps = True
                 continue  # it only tells nsys when to collect
             if event_type == _MARK:
                 if text == END_OF_DATA:
@@ -244,7 +244,8 @@ class _Export:
                 kind, text = _classify(text)
             elif not unfinished:
                 end_thread = self._thread(end_tid or global_tid)
-            step = payload if text == "step" and isinstance(payload, int) and payload >= 0 else NONE
+            is_step = text == "step" or (text == "decode" and self._has_our_steps)
+            step = payload if is_step and isinstance(payload, int) and payload >= 0 else NONE
             self._out.add_slice(
                 kind, text, thread, start, start if unfinished else end, end_thread, step, unfinished
             )

@@ -85,6 +85,23 @@ def test_a_fetch_that_finds_nothing_is_no_step(tmp_path, request, tool):
     assert counts(tmp_path / "out") == {"step": 5, "step/fetch": 5, "step/work": 5, "fetch": 3}
 
 
+@pytest.mark.parametrize("tool", ["nsys", "rocprofv3"])
+def test_tokens_are_steps_whether_or_not_the_tool_keeps_their_numbers(tmp_path, request, tool):
+    source = """
+        import rangesvc
+        from rangesvc._runtime import window
+        rangesvc.status()
+        for _ in range(5):  # as in `generate`
+            with rangesvc.annotate("decode", payload=(number := window.begin_step())):
+                pass
+            window.end_step(number)
+    """
+    env, command = environment(request.getfixturevalue(tool)), write_program(tmp_path, source)
+    outcome = profile(tmp_path, "--tool", tool, "--steps", "1:4", "-o", "out", "--", *command, env=env)
+    assert "mean of 3 steps" in outcome.stdout
+    assert ("rangesvc summary out --step decode" in outcome.told) == (tool == "rocprofv3")
+
+
 def test_a_signal_that_would_kill_nsys_reaches_the_program(tmp_path, nsys):
     source = """
         import signal, sys, time, rangesvc
