@@ -172,6 +172,7 @@ FEATURES = {
 COMPILER = "torch._dynamo"
 PRIVATE_MODULE_PREFIX = "torch._"
 AUTOGRAD_THREAD_PREFIX = b"pt_autograd"
+COMPILED_CALL, EAGER_CALL = "_compiled_call_impl", "_call_impl"
 COMPILED_CLASS = "OptimizedModule"
 COMPILED_CHILD = "_orig_mod"
 #: The children under which torch.compile, activation checkpointing and FSDP1 keep what they wrap.
@@ -261,6 +262,11 @@ def may_compile_autograd() -> bool:
     return module is not None and (
         not has("backward beside the compiler") or module.compiled_autograd_enabled
     )
+
+
+def only_chooses_a_call(module_call: object) -> bool:
+    """Whether this `nn.Module.__call__` does no more than pick COMPILED_CALL, if set, or EAGER_CALL."""
+    return getattr(getattr(module_call, "__code__", None), "co_names", None) == (COMPILED_CALL, EAGER_CALL)
 
 
 def dataset_of(batches: object) -> object:

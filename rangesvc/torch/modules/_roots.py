@@ -17,7 +17,7 @@ from rangesvc import _core, _runtime
 from rangesvc._util import raise_if_interruption, warn_once
 from rangesvc.torch import compat
 from rangesvc.torch.backward import install as install_backward
-from rangesvc.torch.compat import passes_through, uncompiled
+from rangesvc.torch.compat import COMPILED_CALL, EAGER_CALL, passes_through, uncompiled
 from rangesvc.torch.modules import _calls
 from rangesvc.torch.modules._annotate import ModuleRanges, annotate_as, class_name, unwrapped
 from rangesvc.torch.modules._calls import labels_of
@@ -34,7 +34,7 @@ _call_in_range: Callable[..., Any]
 
 @passes_through
 def _meet_and_call(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-    if id(self) not in _root_of and (_wants_layers or _core.is_heard()):
+    if id(self) not in _root_of:
         _meet(self)
     return _call_in_range(self, *args, **kwargs)
 
@@ -62,6 +62,8 @@ def _wrap_calls() -> None:
     global _call_in_range
     call_unlabelled = _calls.wrap_calls()
     call_in_range = _call_in_range = nn.Module.__call__
+    # A model has hundreds of layers. Taking the place of torch's own frame costs half as much as adding one.
+    takes_shortcut = compat.only_chooses_a_call(call_unlabelled)
 
     @wraps(call_in_range)
     @passes_through
@@ -70,18 +72,20 @@ def _wrap_calls() -> None:
             return call_in_range(self, *args, **kwargs)
         if (key := id(self)) not in _layers:
             return _call_model(self, *args, **kwargs)
-        return (call_in_range if key in labels_of else call_unlabelled)(self, *args, **kwargs)
+        if key in labels_of:
+            return call_in_range(self, *args, **kwargs)
+        if takes_shortcut and getattr(self, COMPILED_CALL) is None:
+            return getattr(self, EAGER_CALL)(*args, **kwargs)
+        return call_unlabelled(self, *args, **kwargs)
 
     nn.Module.__call__ = call  # type: ignore[method-assign]
 
 
 @uncompiled
 def _meet(module: nn.Module) -> None:
-    if is_compiling() or _is_made_by_the_compiler(module):
-        return
-    if not _wants_layers and (get_worker_info() is not None or _is_inside_a_model()):
-        return
     try:
+        if (not _wants_layers and _is_no_model(module)) or is_compiling() or _is_made_by_the_compiler(module):
+            return
         with _lock:
             if id(module) not in _root_of:
                 _adopt(module)
@@ -98,8 +102,13 @@ def _is_made_by_the_compiler(module: nn.Module) -> bool:
     return type(module).__module__.startswith(compat.PRIVATE_MODULE_PREFIX)
 
 
-def _is_inside_a_model() -> bool:
-    return any(scope.args and "module" in scope.args for scope in _core.open_scopes())
+def _is_no_model(module: nn.Module) -> bool:
+    """A loader's transform, or a module that may be made anew for each call and is not worth annotating."""
+    if get_worker_info() is not None:
+        return True
+    if next(module.parameters(), None) is not None:
+        return False
+    return not _core.is_heard() or any(scope.args and "module" in scope.args for scope in _core.open_scopes())
 
 
 def _adopt(root: nn.Module) -> None:

@@ -40,7 +40,7 @@ class _Pass(Call):
 
     def _expect_ddp(self, outputs: Any) -> None:
         # DDP sets this in a forward pass whose gradients it will reduce, and so not under `no_sync`.
-        reduces = any(ddp.require_forward_param_sync for ddp in replicated.values())
+        reduces = any(ddp.require_forward_param_sync for ddp in replicated.objects())
         if reduces and isinstance(outputs[0], torch.Tensor) and not compat.may_compile_autograd():
             with compat.DisableTorchFunction():
                 node = outputs[0].grad_fn

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset
 
@@ -14,7 +13,7 @@ from rangesvc.torch.training._wrapping import Arguments, Call, Keywords, wrapped
 
 _FETCH = _core.annotate("fetch")
 _START = _core.annotate("DataLoader.start")
-_lengths: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+_lengths: dict[int, int] = {}  # by the iterator's id
 
 
 def install() -> None:
@@ -40,8 +39,8 @@ class _Fetch(Call):
         dataset = compat.dataset_of(batches)
         if self.take_loop():
             self._batches = batches
-        if _is_at_its_end(batches, dataset):  # no tool should see a step or a fetch begin
-            return
+        if compat.batches_taken(batches) == _length(batches, dataset):
+            return  # the likely end, where no tool should see a step or a fetch begin
         if self._batches is not None:
             self._began_step = loop.before_fetch(batches, dataset)
         self.open(_FETCH)
@@ -57,9 +56,10 @@ class _Fetch(Call):
             loop.after_last_fetch(self._batches, self._began_step)
 
 
-def _is_at_its_end(batches: Any, dataset: object) -> bool:
-    if batches not in _lengths:
-        _lengths[batches] = -1
-        if not isinstance(dataset, IterableDataset):
-            _lengths[batches] = _runtime.expected_length(batches, batches)
-    return compat.batches_taken(batches) == _lengths[batches]
+def _length(batches: object, dataset: object) -> int:
+    """A sampler may be slow to tell, so it is asked once for each pass."""
+    if id(batches) not in _lengths:
+        is_stream = isinstance(dataset, IterableDataset)
+        _lengths[id(batches)] = -1 if is_stream else _runtime.expected_length(batches, batches)
+        weakref.finalize(batches, _lengths.pop, id(batches), None)
+    return _lengths[id(batches)]

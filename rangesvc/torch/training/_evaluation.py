@@ -31,10 +31,9 @@ class Evaluation:
             (_core.enter_continued if self.has_run_a_model else _core.enter)(self._scope)
 
     def after_model(self) -> None:
-        if self.is_open:
-            self.has_run_a_model = True
-            if self._batches is None:
-                self.close()
+        self.has_run_a_model = True
+        if self._batches is None:
+            self.close()
 
     def close(self) -> None:
         """Until a model has run, it may have been a step's fetch that we took for an evaluation's."""

@@ -63,7 +63,7 @@ class _Generation(Call):
         self._end_token()
         scope = _DECODE
         # A program that trains nothing has no other steps. An assistant's tokens are part of its master's.
-        if self._outer is None and not loop.optimizers and not loop.has_own_steps:
+        if self._outer is None and not loop.optimizers.alive and not loop.has_own_steps:
             loop.has_counted_tokens = True
             self._number = _runtime.window.begin_step()
             scope = _core.annotate("decode", payload=self._number, args={"step": self._number})
@@ -83,7 +83,7 @@ class _Generation(Call):
         _this_thread.generation = self._outer
         self._end_token()
         super().end()
-        if self._busy is not None:
+        if self.has_loop and loop.evaluation.is_open:
             loop.evaluation.after_model()
 
 

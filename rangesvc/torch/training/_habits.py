@@ -4,44 +4,29 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from torch import nn
+
+# Objects are known by their ids, since a dataset may be a list and a model may have no hash.
+#: The dataset's id, and whether gradients are on.
+Fetch = tuple[int, bool]
+#: The model's id, whether gradients are on, and whether it is in `train()` mode.
+ModelCall = tuple[int, bool, bool]
 
 _MOST_REMEMBERED = 1000
 
 
-class Fetch(NamedTuple):
-    dataset: int
-    has_gradients: bool
-
-
-class ModelCall(NamedTuple):
-    model: int
-    has_gradients: bool
-    is_training: bool
-
-
-class Habits:
-    """Objects are known by their ids, since a dataset may be a list and a model may have no hash."""
-
-    def __init__(self) -> None:
-        self.has_stepped = False
-        self._seen: set[Fetch | ModelCall] = set()
-        self._trained: weakref.ref[nn.Module] | None = None
-
-    def __contains__(self, event: Fetch | ModelCall) -> bool:
-        return event in self._seen
+class Habits(set[Fetch | ModelCall]):
+    has_stepped = False
+    #: The model that was last called with gradients, in `train()` mode.
+    trained: weakref.ref[nn.Module] | None = None
 
     def learn(self, events: Iterable[Fetch | ModelCall]) -> None:
-        if len(self._seen) > _MOST_REMEMBERED:
-            self._seen.clear()
-        self._seen.update(events)
-
-    def note_training(self, model: nn.Module) -> None:
-        self._trained = weakref.ref(model)
+        if len(self) > _MOST_REMEMBERED:
+            self.clear()
+        self.update(events)
 
     def is_resting(self) -> bool:
-        """Whether the model that was last trained has since been put in `eval()` mode."""
-        model = self._trained() if self._trained else None
+        """Whether that model has since been put in `eval()` mode."""
+        model = self.trained() if self.trained else None
         return model is not None and not model.training

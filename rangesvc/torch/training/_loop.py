@@ -10,6 +10,7 @@ import atexit
 import os
 import threading
 import weakref
+from threading import get_ident
 
 import torch
 from torch import nn
@@ -36,8 +37,11 @@ class Loop:
         #: Inside a fetch, a model or a pause, whose own calls say nothing about the loop.
         self.is_busy = False
         self.is_in_backward = False
+        #: A step or an evaluation has begun, and must be followed to its end even if its listener goes.
+        self.is_under_way = False
         self.has_counted_tokens = False
         self._thread = threading.main_thread()
+        self.thread_id = self._thread.ident
         self._has_run_backward = False
         self._habits = Habits()
         self._step = GuessedStep()
@@ -50,16 +54,6 @@ class Loop:
         self._has_gradients = False
         self._has_inferred = False
         self._has_backward = False
-
-    @property
-    def has_open_range(self) -> bool:
-        return self._step.number is not None or self.evaluation.is_open
-
-    def is_on_this_thread(self) -> bool:
-        return self._thread.ident == threading.get_ident()
-
-    def _finds_steps(self) -> bool:
-        return bool(self.optimizers) and not self.has_own_steps
 
     def on_new_optimizer(self, optimizer: Optimizer) -> None:
         if self.has_counted_tokens and not self.has_own_steps:
@@ -85,12 +79,14 @@ class Loop:
 
     def before_fetch(self, batches: object, dataset: object) -> bool:
         """Returns whether this fetch is the first thing in its step."""
-        self._end_waiting_step()
-        if not self._finds_steps():
+        if self.optimizers.stepped:
+            self._end_waiting_step()
+        if not self.optimizers.alive or self.has_own_steps:
             return False
         is_first = not self._events and not self._has_gradients
-        fetch = Fetch(id(dataset), torch.is_grad_enabled())
-        if self._feeds_an_evaluation(fetch, batches):
+        fetch = (id(dataset), torch.is_grad_enabled())
+        is_usual = fetch in self._habits and not self.evaluation.is_open
+        if not is_usual and self._feeds_an_evaluation(fetch, batches):
             self._begin_evaluation(batches)
         else:
             self._join_step()
@@ -99,7 +95,8 @@ class Loop:
         return is_first
 
     def _feeds_an_evaluation(self, fetch: Fetch, batches: object) -> bool:
-        looks_so = not fetch.has_gradients or self._habits.is_resting()
+        _, has_gradients = fetch
+        looks_so = not has_gradients or self._habits.is_resting()
         if self.evaluation.reads(batches):
             return looks_so or fetch not in self._habits
         # Two batches with only inference between them: an evaluation before any training.
@@ -115,14 +112,15 @@ class Loop:
             self.evaluation.close()
 
     def before_model(self, model: nn.Module, has_gradients: bool) -> None:
-        if not self._finds_steps():
+        if not self.optimizers.alive or self.has_own_steps:
             return
-        call = ModelCall(id(model), has_gradients, model.training)
-        if call.has_gradients and (call.is_training or not self._habits.is_resting()):
-            self._learn_last_fetch()
+        call = (id(model), has_gradients, model.training)
+        if has_gradients and (model.training or not self._habits.is_resting()):
+            if self.evaluation.is_open and not self.evaluation.has_run_a_model and self._last_fetch:
+                self._habits.learn([self._last_fetch])  # so that was a step's fetch
             self._has_gradients = True
-            if call.is_training:
-                self._habits.note_training(model)
+            if model.training:
+                self._habits.trained = weakref.ref(model)
         elif self.evaluation.is_open or (call not in self._habits and self._is_evaluated(model)):
             self._begin_evaluation(
                 self._batches() if self._batches and self._step.number is not None else None
@@ -135,10 +133,6 @@ class Loop:
         self._join_step()
         self._step.make_room()
         self._events.add(call)
-
-    def _learn_last_fetch(self) -> None:
-        if self.evaluation.is_open and self._last_fetch is not None and not self.evaluation.has_run_a_model:
-            self._habits.learn([self._last_fetch])
 
     def _is_evaluated(self, model: nn.Module) -> bool:
         """Of a model that runs without gradients, as no step has run it."""
@@ -156,7 +150,7 @@ class Loop:
 
     def before_backward(self) -> bool:
         """Returns whether the pass is the loop's."""
-        if not self.is_on_this_thread():
+        if self.thread_id != get_ident():
             if self._has_run_backward and self._thread.is_alive():
                 return False
             self._thread, self._step, self.evaluation = (
@@ -164,9 +158,9 @@ class Loop:
                 GuessedStep(),
                 Evaluation(),
             )
-            self.is_busy = False
+            self.thread_id, self.is_busy = get_ident(), False
         self._has_run_backward = self.is_in_backward = True
-        if self._finds_steps():
+        if self.optimizers.alive and not self.has_own_steps:
             self._join_step()
             self._step.make_room()
             self._has_gradients = self._has_backward = True
@@ -178,16 +172,16 @@ class Loop:
             self._end_step()
 
     def before_closure(self) -> None:
-        if self._finds_steps() and self.is_on_this_thread():
+        if self.optimizers.alive and not self.has_own_steps and self.thread_id == get_ident():
             self._join_step()
 
     def after_optimizer(self, optimizer: Optimizer, is_outermost: bool) -> None:
         is_repeat = id(optimizer) in self.optimizers.stepped
         self.optimizers.note_step(optimizer)
-        if not is_outermost or self.is_in_backward or not self.is_on_this_thread():
+        if not is_outermost or self.is_in_backward or self.thread_id != get_ident():
             return
         if self._step.number is None:
-            self.optimizers.end_step(in_vain=False)
+            self.optimizers.stepped.clear()
         elif self.optimizers.have_all_stepped():
             self._end_step()
         elif is_repeat:
@@ -199,11 +193,12 @@ class Loop:
         self._set_step_aside(interrupts)
 
     def at_exit(self) -> None:
-        if self.is_on_this_thread():
+        if self.thread_id == get_ident():
             self.before_pause(interrupts=False)
 
     def _begin_evaluation(self, batches: object | None) -> None:
         self._set_step_aside(interrupts=True)
+        self.is_under_way = True
         self.evaluation.begin(batches)
 
     def _set_step_aside(self, interrupts: bool) -> None:
@@ -214,13 +209,22 @@ class Loop:
             self._step.pause()
 
     def _join_step(self) -> None:
-        self.evaluation.end()
+        if self._step.is_running:
+            return
+        self.is_under_way = True
+        if self.evaluation.is_open or self.evaluation.has_run_a_model:
+            self.evaluation.end()
         self._step.begin()
         if self._step.openers:
             _runtime.watch(self._on_range, False)
 
     def _watch_for_next_step(self) -> None:
-        if self._step.openers and self._finds_steps() and (_core.is_heard() or _runtime.window.has_bounds):
+        if (
+            self._step.openers
+            and self.optimizers.alive
+            and not self.has_own_steps
+            and (_core.is_heard() or _runtime.window.has_bounds)
+        ):
             _runtime.watch(self._on_range, True)
 
     @uncompiled
@@ -228,21 +232,30 @@ class Loop:
         if not beginning or handle is not None or not self._step.is_opened_by(scope):
             return
         may_train = torch.is_grad_enabled() and not self.evaluation.is_open
-        if may_train and self._finds_steps() and self.is_on_this_thread() and not self.is_busy:
+        if (
+            may_train
+            and self.optimizers.alive
+            and not self.has_own_steps
+            and self.thread_id == get_ident()
+            and not self.is_busy
+        ):
             self._join_step()
 
     def _end_waiting_step(self) -> None:
         """The loop has moved on, so the other optimizers do not step with this one."""
         if self.optimizers.stepped:
-            self._end_step(in_vain=True)
+            self.optimizers.stop_waiting()
+            self._end_step()
 
-    def _end_step(self, in_vain: bool = False) -> None:
-        self.optimizers.end_step(in_vain)
+    def _end_step(self) -> None:
+        self.optimizers.stepped.clear()
         self._habits.has_stepped = True
         self._habits.learn(self._events)
         self._clear_step()
         self._step.end()
-        self._watch_for_next_step()
+        self.is_under_way = False
+        if self._step.openers:
+            self._watch_for_next_step()
 
     def _withdraw_step(self) -> None:
         self._clear_step()

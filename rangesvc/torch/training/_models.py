@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import weakref
 from functools import partial
 
 from torch import is_grad_enabled, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from rangesvc.torch.modules import decorate_model_calls
+from rangesvc.torch.training._living import Living
 from rangesvc.torch.training._loop import loop
 from rangesvc.torch.training._wrapping import Arguments, Call, Keywords, wrapped
 
-_models: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
-#: The DDP wrappers in the models that have been called, by their ids.
-replicated: weakref.WeakValueDictionary[int, DistributedDataParallel] = weakref.WeakValueDictionary()
+_models: Living[nn.Module] = Living()
+#: The DDP wrappers in the models that have been called.
+replicated: Living[DistributedDataParallel] = Living()
 
 
 def install() -> None:
@@ -28,7 +28,7 @@ class _Forward(Call):
 
     def end(self) -> None:
         super().end()
-        if self._busy is not None:
+        if self.has_loop and loop.evaluation.is_open:
             loop.evaluation.after_model()
 
 
@@ -38,8 +38,8 @@ def _is_a_model(module: nn.Module) -> bool:
         return True
     if next(module.parameters(), None) is None:
         return False
-    _models[id(module)] = module
-    replicated.update(
-        (id(each), each) for each in module.modules() if isinstance(each, DistributedDataParallel)
-    )
+    _models.add(module)
+    for each in module.modules():
+        if isinstance(each, DistributedDataParallel):
+            replicated.add(each)
     return True

@@ -9,7 +9,7 @@ from __future__ import annotations
 import gc
 import threading
 from collections.abc import Iterator
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from typing import Any
 
 from torch.compiler import is_dynamo_compiling
@@ -26,11 +26,8 @@ from rangesvc.torch.training._wrapping import (
     Function,
     Keywords,
     guarded,
-    is_innermost,
     wrapped,
 )
-
-_scopes: dict[str, _core.Scope] = {}  # by the name of the optimizer's class
 
 
 class _PerThread(threading.local):
@@ -90,11 +87,11 @@ class _Step(Call):
             return None
         self._is_outermost = _this_thread.is_stepping = True
         scope = _scope_for(type(optimizer).__name__)
-        self._range = None if is_innermost(scope) else scope
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
         if not callable(closure):
-            self._resume()
+            self.open(scope)
             return None
+        self._range = scope
         loop.before_closure()
         if profiler.gate["recording"]:  # the range begins inside torch's event, so it must end there too
             self._hook = optimizer.register_step_post_hook(lambda *_: guarded(self._suspend))
@@ -117,14 +114,17 @@ class _Step(Call):
         return outside
 
     def _resume(self) -> None:
-        if self._range is not None:
+        if self._range is not None and self._has_begun:
             self._scope = self._range
-            (_core.enter_continued if self._has_begun else _core.enter)(self._range)
-            self._has_begun = True
+            _core.enter_continued(self._range)
+        elif self._range is not None:
+            self.open(self._range)
+            self._has_begun = self._scope is not None
 
     def _suspend(self) -> None:
-        super().end()
-        self._scope = None
+        if self._scope is not None:
+            _core.leave(self._scope)
+            self._scope = None
 
     def end(self) -> None:
         if self._is_outermost:
@@ -137,7 +137,6 @@ class _Step(Call):
             loop.after_optimizer(self._optimizer, self._is_outermost)
 
 
+@cache
 def _scope_for(class_name: str) -> _core.Scope:
-    if class_name not in _scopes:
-        _scopes[class_name] = _core.annotate("optimizer.step", args={"optimizer": class_name})
-    return _scopes[class_name]
+    return _core.annotate("optimizer.step", args={"optimizer": class_name})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from functools import partial
+from threading import get_ident
 from types import ModuleType
 
 from rangesvc import _core
@@ -31,7 +32,7 @@ class _Checkpoint(Call):
         if self.take_loop():
             loop.before_pause(interrupts=False)
             self.open(_CHECKPOINT)
-        elif not loop.is_on_this_thread() and loop.optimizers:
+        elif loop.thread_id != get_ident() and loop.optimizers.alive:
             self.open(_CHECKPOINT)
 
 

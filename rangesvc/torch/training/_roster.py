@@ -2,46 +2,42 @@
 
 from __future__ import annotations
 
-import weakref
-
 from torch import nn
 from torch.optim import Optimizer
+
+from rangesvc.torch.training._living import Living
 
 
 class Roster:
     def __init__(self) -> None:
-        self._alive: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
-        self._idle: set[int] = set()  # those that a step has waited for in vain
+        self.alive: Living[Optimizer] = Living()
         self.stepped: set[int] = set()
-
-    def __bool__(self) -> bool:
-        return bool(self._alive)
+        self._idle: set[int] = set()  # those that a step has waited for in vain
 
     def add(self, optimizer: Optimizer) -> None:
-        self._alive[id(optimizer)] = optimizer
+        self.alive.add(optimizer)
         self._idle.discard(id(optimizer))
 
     def note_step(self, optimizer: Optimizer) -> None:
-        if id(optimizer) in self._idle or id(optimizer) not in self._alive:
+        key = id(optimizer)
+        if key in self._idle or key not in self.alive:
             self.add(optimizer)
-        self.stepped.add(id(optimizer))
+        self.stepped.add(key)
 
     def have_all_stepped(self) -> bool:
-        if len(self._alive) == 1:
+        if self.alive.keys() <= self.stepped | self._idle:
             return True
-        alive = dict(self._alive)
         # An optimizer that was replaced, or that wraps another, shares its parameters.
-        done = {_first_parameter(alive[key]) for key in self.stepped & alive.keys()}
-        return all(_first_parameter(alive[key]) in done for key in alive.keys() - self._idle - self.stepped)
+        optimizers = [each for each in self.alive.objects() if id(each) not in self._idle]
+        done = {_first_parameter(each) for each in optimizers if id(each) in self.stepped}
+        return all(_first_parameter(each) in done for each in optimizers)
 
-    def end_step(self, in_vain: bool) -> None:
-        if in_vain:
-            self._idle = set(self._alive) - self.stepped
-        self.stepped.clear()
+    def stop_waiting(self) -> None:
+        self._idle = self.alive.keys() - self.stepped
 
     def trains(self, model: nn.Module) -> bool:
         own = set(map(id, model.parameters()))
-        groups = (group for optimizer in self._alive.values() for group in optimizer.param_groups)
+        groups = (group for optimizer in self.alive.objects() for group in optimizer.param_groups)
         return any(id(parameter) in own for group in groups for parameter in group["params"])
 
 

@@ -13,22 +13,22 @@ class GuessedStep:
 
     def __init__(self) -> None:
         self.number: int | None = None
+        #: False while an evaluation interrupts the step.
+        self.is_running = False
         #: The program's ranges, such as "data", that hold a step's first call and end before the step does.
         self.openers: set[str] = set()
         self._scope: _core.Scope | None = None
         self._outer: list[_core.Scope] = []
         self._last: _core.Scope | None = None
         self._open_at_last_end: list[_core.Scope] = []
-        self._is_paused = False
         self._is_named_by_the_program = False
 
     def begin(self) -> None:
-        """Or go on, with a step that has begun."""
-        if self.number is None:
+        """Or go on, after a pause."""
+        continued, self.is_running = self.number is not None, True
+        if not continued:
             self.number = window.begin_step()
-            self._open(continued=False)
-        elif self._is_paused:
-            self._open(continued=True)
+        self._open(continued)
 
     def is_opened_by(self, scope: _core.Scope) -> bool:
         return _name(scope).translate(_NO_DIGITS) in self.openers
@@ -52,7 +52,6 @@ class GuessedStep:
 
     def pause(self) -> None:
         self._close(keep=True)
-        self._is_paused = True
 
     def end(self) -> None:
         number, self.number = self.number, None
@@ -69,7 +68,6 @@ class GuessedStep:
             window.withdraw_step(number)
 
     def _open(self, continued: bool) -> None:
-        self._is_paused = False
         if not self._is_named_by_the_program:
             _core.settle(self._last)
             self._outer = _core.open_scopes()
@@ -77,7 +75,7 @@ class GuessedStep:
             (_core.enter_continued if continued else _core.enter)(_core.tentative(self._scope))
 
     def _close(self, keep: bool) -> None:
-        scope, self._scope = self._scope, None
+        scope, self._scope, self.is_running = self._scope, None, False
         if scope is not None:
             self._last = scope
             (_core.confirm if keep else _core.discard)(scope)
