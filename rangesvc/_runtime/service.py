@@ -13,7 +13,7 @@ from rangesvc._runtime.losses import lost_counts
 from rangesvc._runtime.reentry import early_route
 from rangesvc._runtime.route import Route, is_listened_to, is_listening, tell
 from rangesvc._runtime.settings import KEYWORDS, disabled_by_environment, from_environment, start_listeners
-from rangesvc._runtime.window import StepWindow
+from rangesvc._runtime.step_window import StepWindow
 from rangesvc._util import current_rank, raise_if_interruption, rank_listeners, warn_once
 
 TYPE_CHECKING = False

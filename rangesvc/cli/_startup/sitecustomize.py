@@ -33,6 +33,7 @@ class _Watcher:
 def _annotate(torch: object) -> None:
     if "modules" in _WANTED:
         import_module("rangesvc.torch.modules").annotate_every_model()
+        import_module("rangesvc.torch.training").annotate_waits()
     if "torch" in _WANTED:
         import_module("rangesvc.torch").annotate_training()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import wraps
 from threading import get_ident
 from typing import Any
@@ -102,7 +103,5 @@ def _is_named(event: Any, prefixes: str | tuple[str, ...]) -> bool:
 
 
 def _is_loop_annotated() -> bool:
-    """`annotate_training` asks to be told of the program's own steps."""
-    return any(
-        listener.__module__.startswith("rangesvc.torch.training.") for listener in _runtime.hooks.on_step
-    )
+    training = sys.modules.get("rangesvc.torch.training")  # it may be absent, or half imported
+    return bool(getattr(training, "is_annotating", bool)())

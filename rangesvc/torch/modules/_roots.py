@@ -22,6 +22,9 @@ from rangesvc.torch.modules import _calls
 from rangesvc.torch.modules._annotate import ModuleRanges, annotate_as, class_name, unwrapped
 from rangesvc.torch.modules._calls import labels_of
 
+#: Told of each model, with its wrappers, at its first call.
+on_new_model: list[Callable[[nn.Module], None]] = []
+
 _lock = RLock()
 _root_of: dict[int, int] = {}  # by id, for every module that has been seen
 _layers: set[int] = set()  # those that are neither a model nor what a model merely wraps
@@ -120,6 +123,8 @@ def _adopt(root: nn.Module) -> None:
         weakref.finalize(members[key], _forget, key)
     layers = members.keys() - map(id, unwrapped(root))
     _layers.update(layers & new)
+    for listener in on_new_model:
+        listener(root)
     if not new.isdisjoint(labels_of) or not _runtime.takes_part():
         return  # the program annotates this model itself, or wants no ranges here
     # A model that holds earlier ones whole renames them. One that borrows layers, as a slice does, must not.

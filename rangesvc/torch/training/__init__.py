@@ -1,10 +1,12 @@
 """`annotate_training`: finds the loop of a program that has no annotations. Importing this imports torch.
 
-`_data`, `_models`, `_backward`, `_optimizers`, `_pauses`, `_generation` and `_collectives` each wrap one
-kind of call, through `_wrapping`. They tell `_loop`, which decides where steps and evaluations begin and end.
+`_data`, `_models`, `_backward`, `_optimizers`, `_pauses`, `_generation`, `_ddp` and `_collectives` each
+wrap one kind of call, through `_wrapping`. `_loop` decides from them where steps begin and end.
 """
 
 from functools import cache
+
+import torch.distributed
 
 from rangesvc import _runtime
 from rangesvc.torch import compat
@@ -12,6 +14,7 @@ from rangesvc.torch.training import (
     _backward,
     _collectives,
     _data,
+    _ddp,
     _generation,
     _loop,
     _models,
@@ -19,7 +22,7 @@ from rangesvc.torch.training import (
     _pauses,
 )
 
-__all__ = ["annotate_training"]
+__all__ = ["annotate_training", "annotate_waits", "is_annotating"]
 
 
 def annotate_training() -> None:
@@ -32,7 +35,20 @@ def annotate_training() -> None:
         _install()
 
 
+def is_annotating() -> bool:
+    return bool(_install.cache_info().currsize)
+
+
 @cache
 def _install() -> None:
-    for part in (_loop, _data, _models, _backward, _optimizers, _pauses, _generation, _collectives):
+    for part in (_loop, _data, _models, _backward, _optimizers, _pauses, _generation):
         part.install()
+    annotate_waits()
+
+
+@cache
+def annotate_waits() -> None:
+    """Only the ranges in which a rank waits for the others, which `--modules` needs as well."""
+    if torch.distributed.is_available() and not _runtime.is_disabled() and compat.has("training"):
+        _ddp.install()
+        _collectives.install()

@@ -11,20 +11,13 @@ import torch.distributed
 from torch.compiler import is_dynamo_compiling
 
 from rangesvc import _core
-from rangesvc.torch import compat
-from rangesvc.torch.backward import DDP_WAIT
 from rangesvc.torch.compat import passes_through, uncompiled
-from rangesvc.torch.training._wrapping import Arguments, Call, Keywords, wrapped
 
 _FSDP_WAIT = _core.annotate("FSDP.wait", args={"phase": "communication"})
 _OTHER_WAIT = _core.annotate("distributed.wait", args={"phase": "communication"})
 
 
 def install() -> None:
-    if not torch.distributed.is_available():
-        return
-    if compat.has("DDP's broadcasts"):
-        compat.replace("broadcast_buffers", wrapped(compat.read("broadcast_buffers"), _Broadcast))
     # The compiler knows `all_reduce` and its like by identity, so those stay as they are.
     plain_wait = torch.distributed.Work.wait
 
@@ -38,11 +31,6 @@ def install() -> None:
             return plain_wait(self, *args, **kwargs)
 
     torch.distributed.Work.wait = wait  # type: ignore[method-assign]
-
-
-class _Broadcast(Call):
-    def begin(self, args: Arguments, kwargs: Keywords) -> None:
-        self.open(DDP_WAIT)
 
 
 @uncompiled

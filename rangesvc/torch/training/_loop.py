@@ -71,9 +71,7 @@ class Loop:
     def before_pass_over(self, dataset: object) -> None:
         """A batch that the program only looked at, or fetched before a `break`, begins no step."""
         self._end_waiting_step()
-        was_left = self._batches is not None and self._last_fetch == Fetch(
-            id(dataset), torch.is_grad_enabled()
-        )
+        was_left = self._batches is not None and self._last_fetch == (id(dataset), torch.is_grad_enabled())
         if not self._has_backward and (was_left or not self._habits.has_stepped):
             self._withdraw_step()
 

@@ -5,16 +5,12 @@ from __future__ import annotations
 from functools import partial
 
 from torch import is_grad_enabled, nn
-from torch.nn.parallel import DistributedDataParallel
 
-from rangesvc.torch.modules import decorate_model_calls
-from rangesvc.torch.training._living import Living
+from rangesvc.torch.modules import Living, decorate_model_calls
 from rangesvc.torch.training._loop import loop
 from rangesvc.torch.training._wrapping import Arguments, Call, Keywords, wrapped
 
 _models: Living[nn.Module] = Living()
-#: The DDP wrappers in the models that have been called.
-replicated: Living[DistributedDataParallel] = Living()
 
 
 def install() -> None:
@@ -39,7 +35,4 @@ def _is_a_model(module: nn.Module) -> bool:
     if next(module.parameters(), None) is None:
         return False
     _models.add(module)
-    for each in module.modules():
-        if isinstance(each, DistributedDataParallel):
-            replicated.add(each)
     return True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import nn
 from torch.optim import Optimizer
 
-from rangesvc.torch.training._living import Living
+from rangesvc.torch.modules import Living
 
 
 class Roster:
