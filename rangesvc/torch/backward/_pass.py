@@ -12,7 +12,7 @@ import torch
 from rangesvc import _core
 from rangesvc._util import raise_if_interruption, warn_once
 from rangesvc.torch import compat, profiler
-from rangesvc.torch.backward import _node_owners
+from rangesvc.torch.backward import _node_owners, _order
 from rangesvc.torch.backward._forward_log import OUTSIDE, Call, this_thread
 from rangesvc.torch.backward._node_owners import Node
 from rangesvc.torch.compat import passes_through, uncompiled
@@ -31,6 +31,11 @@ class _Lane:
         self._begun = begun
 
     def move_to(self, target: Call) -> None:
+        call = self.call
+        if call.parent is target and call is not target:  # half of all moves
+            _core.leave(call.scope)
+            self.call = target
+            return
         opening = []
         while self.call is not target:
             if self.call.depth >= target.depth:
@@ -62,8 +67,9 @@ class _Pass:
         self._handles: list[Any] = []
         self._first_new_number: dict[int, int] = {}
         self._waits_for_ddp = False
+        self._trial: _order.Trial | None = None
 
-    def attach(self, outputs: Iterable[Any], create_graph: bool) -> None:
+    def attach(self, outputs: Iterable[Any], create_graph: bool, is_pruned: bool) -> None:
         # What checkpointing computes again nests under the node that asks for it, not under the caller.
         this_thread.log.switch_to(OUTSIDE, compat.next_node_number())
         with compat.DisableTorchFunction():
@@ -76,22 +82,29 @@ class _Pass:
             if profiler.gate["recording"]:
                 self._hook_each_node(owners)
             else:
-                self._hook_nodes(owners, numbers)
+                self._hook_nodes(owners, numbers, is_pruned)
             if create_graph:
                 self._hook_new_nodes(owners)
         self._hook_reductions(accumulators)
 
-    def _hook_nodes(self, owners: dict[Node, Call], numbers: dict[Node, int]) -> None:
-        """Every node opens its own ranges, since any other may be pruned. A call's last node closes them."""
+    def _hook_nodes(self, owners: dict[Node, Call], numbers: dict[Node, int], is_pruned: bool) -> None:
+        """Every node that may follow another call's opens its ranges. A call's last node closes them."""
+        nodes = sorted(numbers, key=numbers.__getitem__)  # the engine runs the lowest number last
+        calls = [owners[node] for node in nodes]
+        is_in_order = not is_pruned and _order.is_known(calls)
+        if not is_pruned and not is_in_order:
+            self._trial = _order.Trial(calls)
         keep, move_to = self._handles.append, self._move_to
+        begin = self._note_and_move_to if self._trial else move_to
         ended = {OUTSIDE}
-        for node in sorted(numbers, key=numbers.__getitem__):  # the engine runs the lowest number last
-            call = remaining = owners[node]
-            keep(node.register_prehook(partial(move_to, call)))
-            while remaining not in ended:
-                ended.add(remaining)
-                remaining = remaining.parent
-            if remaining is not call:
+        for node, call, call_before in zip(nodes, calls, [*calls[1:], None], strict=True):
+            if not is_in_order or call is not call_before:
+                keep(node.register_prehook(partial(begin, call)))
+            if call not in ended:
+                remaining = call
+                while remaining not in ended:
+                    ended.add(remaining)
+                    remaining = remaining.parent
                 keep(node.register_hook(partial(move_to, remaining)))
 
     def _hook_each_node(self, owners: dict[Node, Call]) -> None:
@@ -133,6 +146,12 @@ class _Pass:
             lane.move_to(call)
 
     @uncompiled
+    def _note_and_move_to(self, call: Call, gradients: object) -> None:
+        if self._trial:
+            self._trial.note(call)
+        self._move_to(call)
+
+    @uncompiled
     def _close_lane(self) -> None:
         if lane := self._lanes.get(get_ident()):
             lane.move_to(OUTSIDE)
@@ -170,6 +189,8 @@ class _Pass:
     def finish(self) -> None:
         self._close_lane()
         this_thread.log.switch_to(self._outer_call, compat.next_node_number())
+        if self._trial:
+            self._trial.judge()
         for thread, lane in self._lanes.items():
             if lane.call.depth:
                 _left_open.setdefault(thread, []).append(lane)
@@ -187,9 +208,10 @@ def _begin_pass(outputs: Iterable[Any], arguments: tuple[Any, ...], keywords: di
     if _is_being_traced():
         return None
     create_graph = arguments[2] if len(arguments) > 2 else keywords.get("create_graph", False)
+    inputs = arguments[3] if len(arguments) > 3 else keywords.get("inputs")
     backward_pass = _Pass()
     try:
-        backward_pass.attach(outputs, create_graph)
+        backward_pass.attach(outputs, create_graph, is_pruned=bool(inputs))
     except BaseException as error:
         backward_pass.finish()
         raise_if_interruption(error)

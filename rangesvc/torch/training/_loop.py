@@ -29,19 +29,21 @@ class Loop:
 
     def __init__(self) -> None:
         self.has_own_steps = False
-        self.forget()
-
-    def forget(self) -> None:
         self.optimizers = Roster()
-        self.evaluation = Evaluation()
-        #: Inside a fetch, a model or a pause, whose own calls say nothing about the loop.
+        #: Inside a fetch, a model or a pause, whose own calls say nothing about the loop. A loader's
+        #: workers are forked inside one, and so stay busy.
         self.is_busy = False
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """On the calling thread."""
+        self.optimizers.stepped.clear()
+        self.evaluation = Evaluation()
         self.is_in_backward = False
         #: A step or an evaluation has begun, and must be followed to its end even if its listener goes.
         self.is_under_way = False
         self.has_counted_tokens = False
-        self._thread = threading.main_thread()
-        self.thread_id = self._thread.ident
+        self._thread, self.thread_id = threading.current_thread(), get_ident()
         self._has_run_backward = False
         self._habits = Habits()
         self._step = GuessedStep()
@@ -54,6 +56,9 @@ class Loop:
         self._has_gradients = False
         self._has_inferred = False
         self._has_backward = False
+
+    def _finds_steps(self) -> bool:
+        return bool(self.optimizers.alive) and not self.has_own_steps
 
     def on_new_optimizer(self, optimizer: Optimizer) -> None:
         if self.has_counted_tokens and not self.has_own_steps:
@@ -120,9 +125,8 @@ class Loop:
             if model.training:
                 self._habits.trained = weakref.ref(model)
         elif self.evaluation.is_open or (call not in self._habits and self._is_evaluated(model)):
-            self._begin_evaluation(
-                self._batches() if self._batches and self._step.number is not None else None
-            )
+            fed_the_step = self._batches if self._step.number is not None else None
+            self._begin_evaluation(fed_the_step() if fed_the_step else None)
             return
         elif call in self._habits or self._step.number is not None or self._may_be_a_teacher(model):
             self._has_inferred = True
@@ -151,12 +155,8 @@ class Loop:
         if self.thread_id != get_ident():
             if self._has_run_backward and self._thread.is_alive():
                 return False
-            self._thread, self._step, self.evaluation = (
-                threading.current_thread(),
-                GuessedStep(),
-                Evaluation(),
-            )
-            self.thread_id, self.is_busy = get_ident(), False
+            self.start_afresh()
+            self.is_busy = False
         self._has_run_backward = self.is_in_backward = True
         if self.optimizers.alive and not self.has_own_steps:
             self._join_step()
@@ -170,7 +170,7 @@ class Loop:
             self._end_step()
 
     def before_closure(self) -> None:
-        if self.optimizers.alive and not self.has_own_steps and self.thread_id == get_ident():
+        if self._finds_steps() and self.thread_id == get_ident():
             self._join_step()
 
     def after_optimizer(self, optimizer: Optimizer, is_outermost: bool) -> None:
@@ -217,12 +217,7 @@ class Loop:
             _runtime.watch(self._on_range, False)
 
     def _watch_for_next_step(self) -> None:
-        if (
-            self._step.openers
-            and self.optimizers.alive
-            and not self.has_own_steps
-            and (_core.is_heard() or _runtime.window.has_bounds)
-        ):
+        if self._step.openers and self._finds_steps() and (_core.is_heard() or _runtime.window.has_bounds):
             _runtime.watch(self._on_range, True)
 
     @uncompiled
@@ -230,13 +225,7 @@ class Loop:
         if not beginning or handle is not None or not self._step.is_opened_by(scope):
             return
         may_train = torch.is_grad_enabled() and not self.evaluation.is_open
-        if (
-            may_train
-            and self.optimizers.alive
-            and not self.has_own_steps
-            and self.thread_id == get_ident()
-            and not self.is_busy
-        ):
+        if may_train and self._finds_steps() and self.thread_id == get_ident() and not self.is_busy:
             self._join_step()
 
     def _end_waiting_step(self) -> None:
@@ -267,5 +256,5 @@ loop = Loop()
 
 def install() -> None:
     _runtime.hooks.on_step.append(loop.on_own_step)
-    os.register_at_fork(after_in_child=loop.forget)
+    os.register_at_fork(after_in_child=loop.start_afresh)
     atexit.register(loop.at_exit)

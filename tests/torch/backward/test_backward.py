@@ -11,6 +11,7 @@ torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
+from torch.utils.hooks import RemovableHandle  # noqa: E402
 
 import rangesvc  # noqa: E402
 from rangesvc import _core, annotate  # noqa: E402
@@ -61,6 +62,22 @@ class Net(nn.Module):
 
     def forward(self, x):
         return self.body(self.a, self.b, x)
+
+
+def test_later_passes_over_the_same_model_need_fewer_hooks_and_give_the_same_ranges():
+    net = Net(lambda a, b, x: b(Witness.apply(a(x))).sin().cos())
+    hooks, ranges = [], []
+    with annotate_modules(net):
+        for _ in range(2):
+            Witness.seen.clear()
+            first_id = RemovableHandle.next_id
+            with record() as recording:
+                net(torch.ones(2, 4, requires_grad=True)).sum().backward()
+            hooks.append(RemovableHandle.next_id - first_id)
+            ranges.append([event.path for event in recording.ranges])
+            assert [made_in for made_in, _ in Witness.seen] == [ran_in for _, ran_in in Witness.seen] != []
+    assert ranges[0] == ranges[1]
+    assert hooks[1] < hooks[0]
 
 
 CASES = {
