@@ -7,6 +7,7 @@ import weakref
 from torch.utils.data import DataLoader, IterableDataset
 
 from rangesvc import _core, _runtime
+from rangesvc._util import END_OF_DATA
 from rangesvc.torch import compat
 from rangesvc.torch.training._loop import loop
 from rangesvc.torch.training._wrapping import Arguments, Call, Keywords, wrapped
@@ -48,7 +49,7 @@ class _Fetch(Call):
     def end(self) -> None:
         has_run_out = self.raised is StopIteration
         if has_run_out and self._scope is not None:
-            _core.mark("end of data")  # a vendor's tool cannot take a range back
+            _core.mark(END_OF_DATA)  # a vendor's tool cannot take a range back
             _core.discard(self._scope)
             self._scope = None
         super().end()
