@@ -8,8 +8,13 @@ from rangesvc._runtime import register_backend
 
 def _register() -> None:
     register_backend("nvtx", f"{__name__}.nvtx")
-    register_backend("rocm", f"{__name__}.rocm", alias="roctx", setting="roctx_library")
+    register_backend("rocm", f"{__name__}.rocm", alias="roctx", settings=("roctx_library",))
     register_backend("itt", f"{__name__}.itt")
     register_backend("torch", f"{__name__}.torch", in_auto=lambda _: False)  # offered while it records
-    register_backend("trace", f"{__name__}.trace", setting="output", in_auto=lambda given: bool(given.output))
+    register_backend(
+        "trace", f"{__name__}.trace", settings=("output",), in_auto=lambda given: bool(given.output)
+    )
+    register_backend(
+        "live", f"{__name__}.live", settings=("live", "live_mb"), in_auto=lambda given: bool(given.live)
+    )
     register_backend("noop", f"{__name__}.noop", alias="none", in_auto=lambda _: False)

@@ -5,11 +5,8 @@ from __future__ import annotations
 import functools
 import json
 import os
-import posix
 import stat
-import sys
 import threading
-import time
 
 from rangesvc._core import Recorder
 from rangesvc._runtime import count_lost, loss_reporters
@@ -21,10 +18,11 @@ from rangesvc._util import (
     raise_if_interruption,
     rank_listeners,
     rank_may_come,
-    run_name,
     warn_once,
     with_suffix,
 )
+
+from . import _process
 
 _lock = threading.RLock()
 _recordings: dict[str, Recording] = {}  # by the real path that was asked for
@@ -56,7 +54,10 @@ class Recording:
     def state_rank(self) -> None:
         if self.rank != current_rank():
             self.rank = current_rank()
-            for name, args in [("rangesvc", {"rank": self.rank}), ("process_name", {"name": _title()})]:
+            for name, args in [
+                ("rangesvc", {"rank": self.rank}),
+                ("process_name", {"name": _process.title()}),
+            ]:
                 self.recorder.state(f'"{name}"\0"__metadata"\0'.encode() + _to_json(args)[1:-1])
 
     def rename_for_rank(self) -> None:
@@ -117,7 +118,7 @@ def _claim(wanted: str, first: str | None = None, earlier: Recording | None = No
 
 def _open(template: str, earlier: Recording | None) -> Recording:
     wanted = first = fill_path(template)
-    if "{rank}" in template and "{pid}" not in template and rank_may_come() and _worker_name():
+    if "{rank}" in template and "{pid}" not in template and rank_may_come() and _process.worker_name():
         first = with_suffix(wanted, os.getpid())  # the name belongs to whichever worker becomes rank 0
     zlib = _zlib_functions() if wanted.lower().endswith(".gz") else (0, 0)
     try:
@@ -139,7 +140,7 @@ def _open(template: str, earlier: Recording | None) -> Recording:
     if resumed:
         recording.rank = resumed.rank
         recording.state_rank()
-    _write_before_exits()
+    _process.hook_exits()
     return recording
 
 
@@ -162,34 +163,17 @@ def _header() -> bytes:
         "format": RECORDING_FORMAT,
         "version": 1,
         "rank": current_rank(),
-        "run": run_name(),
-        "host": os.uname().nodename,
-        "parent_pid": os.getppid(),
-        "epoch_offset_ns": time.time_ns() - time.monotonic_ns(),
+        **_process.identity(),
     }
     events = [
         {"ph": "M", "pid": os.getpid(), "tid": os.getpid(), "ts": 0, "name": name, "args": args}
-        for name, args in [("rangesvc", about), ("process_name", {"name": _title()})]
+        for name, args in [("rangesvc", about), ("process_name", {"name": _process.title()})]
     ]
     return b"[\n" + b",\n".join(map(_to_json, events))
 
 
 def _to_json(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-
-
-def _title() -> str:
-    script = sys.argv[0] if sys.argv else ""
-    name = _worker_name() or ("python" if script in ("", "-", "-c", "-m") else os.path.basename(script))
-    rank = current_rank()
-    return name[:256] if rank is None else f"{name[:256]} (rank {rank})"
-
-
-def _worker_name() -> str | None:
-    multiprocessing = sys.modules.get("multiprocessing.process")
-    if multiprocessing and multiprocessing.parent_process():
-        return str(multiprocessing.current_process().name)
-    return None
 
 
 @functools.cache
@@ -208,16 +192,6 @@ def _zlib_functions() -> tuple[int, int]:
         except (OSError, AttributeError) as error:
             raise_if_interruption(error)
     raise OSError("a .gz recording needs libz.so.1; install zlib, or drop .gz from the name")
-
-
-@functools.cache
-def _write_before_exits() -> None:
-    """`os._exit` is how multiprocessing's children end, and neither it nor its relatives offer a hook."""
-    for function in (posix._exit, posix.execv, posix.execve, posix.abort):
-        Recorder.write_before(function)
-    takes_descriptors = list(os.supports_fd)  # `execve` is among them, and its hash has changed
-    os.supports_fd.clear()
-    os.supports_fd.update(takes_descriptors)
 
 
 def _report_lost() -> None:

@@ -172,6 +172,22 @@ def install(
 ) -> None: ...
 def set_collecting(collecting: bool, /) -> None: ...
 
+class Live:
+    """Maps `fd`, which may then be closed. `room` and `offsets` are those of `_util.live.Layout`."""
+
+    def __new__(
+        cls,
+        fd: int,
+        path: bytes,
+        size: int,
+        room: tuple[int, ...],
+        offsets: tuple[int, ...],
+        edges: bytes,
+        threads: dict[int, object],
+        /,
+    ) -> Live: ...
+    def set_rank(self, rank: int, job_size: int, /) -> None: ...
+
 class Recorder:
     """Takes over `fd`. `zlib` holds the addresses of compress2 and crc32, or zeros for a plain file."""
 

@@ -12,7 +12,10 @@ static void (*originals[COUNT])(void);
 
 static PyObject *before_exit(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     /* A bad call raises, and the program goes on. */
-    if (count + (keywords ? PyTuple_GET_SIZE(keywords) : 0) == 1 && PyIndex_Check(args[0])) writer_close_all();
+    if (count + (keywords ? PyTuple_GET_SIZE(keywords) : 0) == 1 && PyIndex_Check(args[0])) {
+        writer_close_all();
+        if (PyLong_Check(args[0]) && PyObject_Not(args[0]) == 1) live_remove_files();
+    }
     return ((FastWithKeywords)originals[EXIT])(module, args, count, keywords);
 }
 

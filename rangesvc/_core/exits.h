@@ -4,7 +4,11 @@
 
 #include <Python.h>
 
-/* Makes `_exit`, `execv`, `execve` or `abort` write the recordings first. Anything else is left as it is. */
+/* Makes `_exit`, `execv`, `execve` or `abort` write the recordings first, and `_exit(0)` remove the live
+ * files. Anything else is left as it is. */
 void exits_write_before(PyObject *function);
+
+/* live.c: those of this process. */
+void live_remove_files(void);
 
 #endif

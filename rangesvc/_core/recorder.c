@@ -4,9 +4,9 @@
 #include <pthread.h>
 
 #include "exits.h"
+#include "thread_name.h"
 #include "writer.h"
 
-enum { MAX_THREAD_NAME = 256 };
 
 /* Only ends may fill the last of a ring, so that a range which was kept gets its end even in a stall. */
 enum { ROOM_FOR_ENDS = 32 * 1024 };
@@ -42,21 +42,6 @@ static inline void publish(Ring *ring, Record record, const char *text, const ch
     atomic_store_explicit(&ring->head, head + record_size(&record), memory_order_release);
 }
 
-/* Reads the attribute behind `Thread.name`, since the property would run Python code. */
-static PyObject *python_thread_name(Recorder *recorder) {
-    PyObject *ident = PyLong_FromUnsignedLong(PyThread_get_thread_ident());
-    PyObject *key = PyUnicode_InternFromString("_name");
-    /* Ask first: making a KeyError could start the collector, and so run a finalizer. */
-    bool known = ident && key && PyDict_Contains(recorder->threads, ident) == 1;
-    PyObject *thread = known ? PyObject_GetItem(recorder->threads, ident) : NULL;
-    PyObject *name = thread ? PyObject_GenericGetAttr(thread, key) : NULL;
-    PyObject *cut = name && PyUnicode_Check(name) ? PyUnicode_Substring(name, 0, MAX_THREAD_NAME) : NULL;
-    PyObject *encoded = cut ? PyUnicode_AsEncodedString(cut, "utf-8", "replace") : NULL;
-    PyObject *used[] = {ident, key, thread, name, cut};
-    for (size_t i = 0; i < sizeof used / sizeof *used; i++) Py_XDECREF(used[i]);
-    return encoded;
-}
-
 static Ring *new_ring(Recorder *recorder) {
     Ring *ring;
     Py_BEGIN_ALLOW_THREADS
@@ -64,15 +49,12 @@ static Ring *new_ring(Recorder *recorder) {
     Py_END_ALLOW_THREADS
     if (!ring) return NULL;
 
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyObject *name = python_thread_name(recorder);
+    PyObject *name = python_thread_name(recorder->threads);
     if (name) {
         Record record = {.kind = THREAD_NAMED, .text_size = (uint32_t)PyBytes_GET_SIZE(name)};
         publish(ring, record, PyBytes_AS_STRING(name), NULL);
         Py_DECREF(name);
     }
-    PyErr_Restore(type, value, traceback);
     pthread_setspecific(thread_exit_key, ring);
     return ring;
 }

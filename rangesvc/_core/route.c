@@ -197,12 +197,12 @@ static void begin_on(Thread *thread, Range *range, uint8_t sinks, const Range *p
         const Sink *sink = &label->route->sinks[i];
         PyObject *arguments = arguments_for(label, i, range->scope);
         Parent known = {0};
-        if (sink->kind == SINK_COLLECTOR || (sink->kind == SINK_RECORDER && (parent || !range->nested))) {
+        if (sink_needs_parents(sink) || (sink->kind == SINK_RECORDER && (parent || !range->nested))) {
             known = parent_for(sink, parent ? parent : stack_parent(thread, range->in_task));
             known.is_only_clue = parent || range->in_task;
             known.of_task = range->in_task;
         }
-        if (arguments && sink_begin(sink, arguments, range->nested, continued, &known, &range->handles[i])) {
+        if (arguments && sink_begin(sink, arguments, range, continued, &known, &range->handles[i])) {
             range->sinks |= 1 << i;
         }
         Py_XDECREF(arguments);
@@ -283,11 +283,11 @@ void range_hand_over(Range *part, Range *range) {
     COUNT(part->label->route->shards[part->shard % SHARDS], 1);
     range->link = NULL;
     EACH_SINK(i, range->sinks) {
-        SinkKind kind = range->label->route->sinks[i].kind;
-        part->sinks |= (kind == SINK_COLLECTOR || kind == SINK_RECORDER) << i;
-        if (kind == SINK_COLLECTOR) {
+        const Sink *sink = &range->label->route->sinks[i];
+        part->sinks |= (sink_needs_parents(sink) || sink->kind == SINK_RECORDER) << i;
+        if (sink_needs_parents(sink)) {
             range->sinks &= ~(1 << i);
-        } else if (kind == SINK_RECORDER) {
+        } else if (sink->kind == SINK_RECORDER) {
             range->handles[i].id = recorder_ended_handle();
         }
     }

@@ -1,10 +1,12 @@
 #include "sink.h"
 
+#include "live.h"
 #include "recorder.h"
 
 #define FIRST(arguments) PyTuple_GET_ITEM(arguments, 0)
 #define LAST(arguments) PyTuple_GET_ITEM(arguments, PyTuple_GET_SIZE(arguments) - 1)
 #define TEXT(arguments) PyBytes_AS_STRING(FIRST(arguments))
+#define LIVE(sink) ((Live *)(sink)->calls[0])
 #define RECORDER(sink) ((Recorder *)(sink)->calls[0])
 
 bool sink_init(Sink *sink, PyObject *description) {
@@ -24,8 +26,9 @@ bool sink_init(Sink *sink, PyObject *description) {
             return false;
         }
     }
-    if (kind == SINK_RECORDER && !PyObject_TypeCheck(calls[0], &RecorderType)) {
-        PyErr_SetString(PyExc_TypeError, "expected a Recorder");
+    PyTypeObject *writer = kind == SINK_RECORDER ? &RecorderType : kind == SINK_LIVE ? &LiveType : NULL;
+    if (writer && !PyObject_TypeCheck(calls[0], writer)) {
+        PyErr_Format(PyExc_TypeError, "expected a %s", writer->tp_name);
         return false;
     }
     Py_XINCREF(sink->gate);
@@ -59,8 +62,9 @@ static uint64_t recorded_parent(const Parent *parent) {
     return parent->nested ? parent->handle.id | PARENT_BY_TIME : parent->handle.id;
 }
 
-bool sink_begin(const Sink *sink, PyObject *arguments, bool nested, bool continued, const Parent *parent,
+bool sink_begin(const Sink *sink, PyObject *arguments, const Range *range, bool continued, const Parent *parent,
                 Handle *handle) {
+    bool nested = range->nested;
     switch (sink->kind) {
     case SINK_PYTHON:
         handle->object = call_prepared(sink, nested && can_push(sink) ? PUSH : START, arguments);
@@ -83,6 +87,9 @@ bool sink_begin(const Sink *sink, PyObject *arguments, bool nested, bool continu
             handle->id = recorder_start(RECORDER(sink), FIRST(arguments), continued, parent->of_task,
                                         parent->arguments ? FIRST(parent->arguments) : NULL, recorded_parent(parent));
         }
+        return true;
+    case SINK_LIVE:
+        handle->id = live_begin(LIVE(sink), FIRST(arguments), range, parent->handle.id, continued);
         return true;
     default: {
         PyObject *all[] = {FIRST(arguments), continued ? Py_True : Py_False,
@@ -110,6 +117,10 @@ void sink_end(const Sink *sink, PyObject *arguments, bool nested, Handle handle,
         } else {
             recorder_end(RECORDER(sink), FIRST(arguments), handle.id, ending == DISCARDED);
         }
+    } else if (sink->kind == SINK_LIVE) {
+        if (ending != EXITING) {
+            live_end(LIVE(sink), handle.id, ending == DISCARDED);
+        }
     } else {
         PyObject *all[] = {LAST(arguments), handle.object, ending == DISCARDED ? Py_True : Py_False};
         bool popping = nested && can_push(sink);
@@ -119,6 +130,8 @@ void sink_end(const Sink *sink, PyObject *arguments, bool nested, Handle handle,
     }
 }
 
+bool sink_needs_parents(const Sink *sink) { return sink->kind == SINK_COLLECTOR || sink->kind == SINK_LIVE; }
+
 bool sink_has_object_handles(const Sink *sink) { return sink->kind == SINK_PYTHON || sink->kind == SINK_COLLECTOR; }
 
 void sink_mark(const Sink *sink, PyObject *arguments) {
@@ -126,7 +139,7 @@ void sink_mark(const Sink *sink, PyObject *arguments) {
         ((void (*)(const char *))sink->addresses[MARK])(TEXT(arguments));
     } else if (sink->kind == SINK_RECORDER) {
         recorder_mark(RECORDER(sink), FIRST(arguments));
-    } else {
+    } else if (sink->kind != SINK_LIVE) {
         Py_XDECREF(call_prepared(sink, MARK, arguments));
     }
 }

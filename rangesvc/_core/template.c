@@ -114,6 +114,7 @@ PyObject *template_with_name(const Sink *sink, PyObject *template, PyObject *nam
     case SINK_RECORDER:
         return name_record(template, name);
     case SINK_NATIVE:
+    case SINK_LIVE:
         return tuple_of(PyUnicode_AsUTF8String(name), template, 0);
     default:
         return name_attributes(template, name, is_kept);

@@ -20,9 +20,11 @@ _ENTRY_POINT_GROUP = "rangesvc.backends"
 
 
 class _BuiltIn:
-    def __init__(self, module: str, setting: str | None, in_auto: Callable[[Settings], bool] | None) -> None:
+    def __init__(
+        self, module: str, settings: tuple[str, ...], in_auto: Callable[[Settings], bool] | None
+    ) -> None:
         self.module = module
-        self.setting = setting
+        self.settings = settings
         self.in_auto = in_auto
 
 
@@ -36,14 +38,14 @@ def register_backend(
     module: str,
     *,
     alias: str | None = None,
-    setting: str | None = None,
+    settings: tuple[str, ...] = (),
     in_auto: Callable[[Settings], bool] | None = None,
 ) -> None:
     """Name the `Annotator` of `module`, which is imported when it is first needed.
 
-    It is made from the value of `setting`. Without `in_auto`, it joins `auto` if it detects its tool.
+    It is made from the values of `settings`. Without `in_auto`, it joins `auto` if it detects its tool.
     """
-    _built_in[name] = _BuiltIn(module, setting, in_auto)
+    _built_in[name] = _BuiltIn(module, settings, in_auto)
     if alias:
         _aliases[alias] = name
 
@@ -140,13 +142,13 @@ def resolve(settings: Settings) -> tuple[Backend, ...]:
 
 def arguments_for(backend: Backend, settings: Settings) -> tuple[object, ...]:
     """What the backend is made from. While these stay the same, `configure` keeps the instance."""
-    setting = _built_in[backend].setting if isinstance(backend, str) and backend in _built_in else None
-    return (getattr(settings, setting),) if setting else ()
+    names = _built_in[backend].settings if isinstance(backend, str) and backend in _built_in else ()
+    return tuple(getattr(settings, name) for name in names)
 
 
 def is_made_from(keyword: str) -> bool:
     """Whether this keyword of `configure` decides which backends are made."""
-    return keyword == "backend" or any(backend.setting == keyword for backend in _built_in.values())
+    return keyword == "backend" or any(keyword in backend.settings for backend in _built_in.values())
 
 
 def create_backend(backend: Backend, settings: Settings) -> ActivityAnnotator:

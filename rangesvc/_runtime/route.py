@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from rangesvc._runtime.settings import Settings
 
-_PYTHON, _NATIVE, _RECORDER, _COLLECTOR = range(4)  # SinkKind in sink.h
+_PYTHON, _NATIVE, _RECORDER, _COLLECTOR, _LIVE = range(5)  # SinkKind in sink.h
 _ANY_NUMBER, _NUMBER_IN_ARGS, _HIGHLIGHTED, _DROPPED = 1, 2, 4, 8  # a label's traits in core.h
 _CALLS = ("push", "pop", "start", "end", "mark")
 
@@ -108,6 +108,8 @@ def _describe(backend: ActivityAnnotator) -> tuple[Any, ...]:
     calls: list[Any]
     if isinstance(recorder := getattr(backend, "recorder", None), _core.Recorder):
         kind, calls = _RECORDER, [recorder] * len(_CALLS)
+    elif isinstance(live := getattr(backend, "live", None), _core.Live):
+        kind, calls = _LIVE, [live] * len(_CALLS)
     elif backend.native is not None:
         kind, calls = _NATIVE, [backend.native.get(name, 0) for name in _CALLS]
     else:
@@ -144,7 +146,9 @@ class Route:
         self.backends = tuple(backends)
         sinks = tuple(_describe(backend) for backend in backends if backend.listening)
         self._sinks = sinks
-        self._preparers = [(sink[0], sink[1] in (_NATIVE, _RECORDER), _is_users(sink[0])) for sink in sinks]
+        self._preparers = [
+            (sink[0], sink[1] in (_NATIVE, _RECORDER, _LIVE), _is_users(sink[0])) for sink in sinks
+        ]
         self._include = _matcher(settings.include)
         self._exclude = _matcher(settings.exclude)
         self._highlight = _matcher(settings.highlight)

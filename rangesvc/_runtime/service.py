@@ -176,6 +176,8 @@ def configure(
     graphs: str | os.PathLike[str] | None = _UNSET,
     roctx_library: str | os.PathLike[str] | None = _UNSET,
     listen: str | Iterable[str] | None = _UNSET,
+    live: bool | str | os.PathLike[str] | None = _UNSET,
+    live_mb: int | None = _UNSET,
 ) -> None:
     """Override the `RANGE_*` variables. A keyword left out keeps its value, and None restores the default.
 

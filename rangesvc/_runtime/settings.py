@@ -43,6 +43,8 @@ class Settings:
     highlight: tuple[str, ...] = ()
     graphs: str | None = None
     roctx_library: str | None = None
+    live: bool | str = False
+    live_mb: int = 16
     listen: tuple[str, ...] = ()
 
     def changed(self, values: Mapping[str, object]) -> Settings:
@@ -97,6 +99,16 @@ def _flag(value: object) -> bool:
     return _FLAGS[str(value).strip().lower()]
 
 
+def _flag_or_folder(value: object) -> bool | str:
+    return _flag(value) if str(value).strip().lower() in _FLAGS else _absolute_path(value)
+
+
+def _megabytes(value: Any) -> int:
+    if not 1 <= int(value) <= 1024:
+        raise ValueError("out of range")
+    return int(value)
+
+
 def _window(value: Any) -> tuple[int, int | None]:
     if isinstance(value, (range, slice)) and value.step in (None, 1):
         value = (value.start, value.stop)
@@ -142,6 +154,8 @@ _PARSERS: dict[str, tuple[Callable[[Any], object], str]] = {
     "highlight": _GLOBS,
     "graphs": (_absolute_path, "a file's path"),
     "roctx_library": (_path, "a library's path"),
+    "live": (_flag_or_folder, "1, 0 or a folder"),
+    "live_mb": (_megabytes, "a whole number from 1 to 1024"),
     "listen": (_listened, "one or more of {listeners}, with commas"),
 }
 KEYWORDS = tuple(_PARSERS)

@@ -1,0 +1,61 @@
+"""Each path's count, total, extremes and histogram."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rangesvc._util.live import LiveError
+from rangesvc.live._parts import DAMAGED, Parts, Words, is_whole
+from rangesvc.live._records import Totals
+
+_COPY = 6  # words: the count, total, least, most, later parts and check
+_TRIES = 100
+
+
+def read_totals(parts: Parts, paths: list[tuple[str, ...]]) -> list[Totals]:
+    totals: dict[tuple[str, ...], Totals] = {}
+    records = parts.records("statistics", 0, len(paths))
+    whole = is_whole(records[:, : 2 * _COPY].reshape(-1, _COPY)).reshape(-1, 2).tolist()
+    for number, (path, record) in enumerate(zip(paths, records, strict=True)):
+        if not any(whole[number]) and record[_COPY : 2 * _COPY].any() and record[:_COPY].any():
+            record, whole[number] = _read_again(parts, number)
+        copies = [record[at * _COPY :][:_COPY].tolist() for at in (0, 1) if whole[number][at]]
+        count, total, least, most, later_parts, _ = max(copies, key=_age, default=[0] * _COPY)
+        histogram = record[2 * _COPY :]
+        if max(count, total, most, int(histogram.max()) << 8) >= 2**63:
+            raise LiveError(DAMAGED)
+        row = Totals(path, count, total, least, most, bool(later_parts), histogram.astype(np.int64))
+        totals[path] = _added(totals[path], row) if path in totals else row
+    # Path 0 is always there, for whatever finds no other.
+    return [row for at, row in enumerate(totals.values()) if at or row.count or _is_a_parent(row, paths)]
+
+
+def _age(copy: list[int]) -> int:
+    return copy[0] + copy[4]
+
+
+def _is_a_parent(row: Totals, paths: list[tuple[str, ...]]) -> bool:
+    return any(path[:-1] == row.path for path in paths)
+
+
+def _read_again(parts: Parts, number: int) -> tuple[Words, list[bool]]:
+    """The writer changed both copies during the read."""
+    for _ in range(_TRIES):
+        (record,) = parts.records("statistics", number, 1)
+        if any(whole := is_whole(record[: 2 * _COPY].reshape(-1, _COPY)).tolist()):
+            return record, whole
+    raise LiveError(DAMAGED)
+
+
+def _added(one: Totals, other: Totals) -> Totals:
+    """The program has a range of its own that is named as the overflow is."""
+    leasts = [row.least_ns for row in (one, other) if row.count]
+    return Totals(
+        one.path,
+        one.count + other.count,
+        one.total_ns + other.total_ns,
+        min(leasts, default=0),
+        max(one.most_ns, other.most_ns),
+        one.was_split or other.was_split,
+        one.histogram + other.histogram,
+    )
