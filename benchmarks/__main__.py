@@ -8,6 +8,7 @@ from benchmarks import (
     graphs,
     harness,
     listening,
+    live,
     matching,
     memory,
     modules,
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "torch_backend": torch_backend,
     "modules": modules,
     "training": training,
+    "live": live,
     "causal": causal,
 }
 
