@@ -102,6 +102,7 @@ def _create(path: str, size: int) -> Live:
         "pid": os.getpid(),
         "name": _process.program_name(),
         "started_ns": time.monotonic_ns(),
+        "rendezvous": (os.environ.get("MASTER_PORT") or os.environ.get("PMIX_NAMESPACE", ""))[:64],
         **_process.identity(),
         **process_identity(),
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -47,6 +47,7 @@ class _About(msgspec.Struct):
     epoch_offset_ns: _Time
     boot: str
     pids: str
+    rendezvous: str = ""
 
 
 def live_folder() -> Path:
@@ -108,12 +109,14 @@ class LiveFile:
             newest = self._ring(max(state.ring_head - 2, 0), state.ring_head)
             times = [*self._open()[:, _START].tolist(), *newest[:, _END].tolist(), about.started_ns]
             condition = self._condition()
+            last_ran = max(*times, self._last_seen_running(condition == "running"))
             return Process(
                 host=about.host,
                 pid=about.pid,
                 parent_pid=about.parent_pid,
                 name=about.name,
                 run=about.run,
+                rendezvous=about.rendezvous,
                 rank=None if state.rank < 0 else state.rank,
                 job_size=None if state.job_size < 0 else state.job_size,
                 state=condition,
@@ -121,7 +124,8 @@ class LiveFile:
                 step_began_ns=None if state.step < 0 else state.step_began,
                 started_ns=about.started_ns,
                 last_event_ns=max(times),
-                now_ns=max(*times, self._last_known_alive(condition != "dead")),
+                last_ran_ns=last_ran,
+                now_ns=max(last_ran, self._now()) if condition == "stopped" else last_ran,
                 epoch_offset_ns=about.epoch_offset_ns,
                 unlisted_open=state.open_without_slot,
             )
@@ -136,12 +140,15 @@ class LiveFile:
                     return "stopped"
         return "running"
 
-    def _last_known_alive(self, is_alive: bool) -> int:
-        """Each reader notes on the file that the process lived, which is all that dates its death."""
-        if not is_alive:
+    def _last_seen_running(self, is_running: bool) -> int:
+        """Each reader notes on the file that the process ran, which is all that dates its stop or death."""
+        if not is_running:
             return os.fstat(self._fd).st_mtime_ns - self._about.epoch_offset_ns
         with suppress(OSError):
             os.utime(self._fd)
+        return self._now()
+
+    def _now(self) -> int:
         return time.monotonic_ns() if self._shares_clock else time.time_ns() - self._about.epoch_offset_ns
 
     def thread_names(self) -> dict[int, str]:
@@ -157,10 +164,10 @@ class LiveFile:
             records = self._open()
             return self._ranges(records[np.argsort(records[:, _START], kind="stable")], is_open=True)
 
-    def totals(self) -> list[Totals]:
+    def totals(self, only: Container[tuple[str, ...]] | None = None) -> list[Totals]:
         """A parent comes before its children. One that has yet to end has a count of 0."""
         with self._named():
-            return read_totals(self._parts, self._paths.read())
+            return read_totals(self._parts, self._paths.read(), only)
 
     def recent(self, since: int = 0, longer_than_ns: int = -1) -> tuple[list[Range], int]:
         """The ranges that have ended, in that order, and the `since` that gives only later ones."""

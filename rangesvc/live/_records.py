@@ -22,6 +22,8 @@ class Process(Struct, frozen=True):
     name: str
     #: The processes of one job on a host share this.
     run: str
+    #: The port or name by which its job's ranks find each other, or empty. Jobs that differ in it are two.
+    rendezvous: str
     rank: int | None
     job_size: int | None
     state: Literal["running", "stopped", "dead"]
@@ -31,7 +33,9 @@ class Process(Struct, frozen=True):
     started_ns: int
     #: When a range last began or ended.
     last_event_ns: int
-    #: Nothing notes when a process dies, so for a dead one this is the last time that it was known to live.
+    #: Nothing notes when a process stops or dies. This is the last time that it is known to have run.
+    last_ran_ns: int
+    #: For a dead process, `last_ran_ns`.
     now_ns: int
     #: Add this to a time to get Unix time.
     epoch_offset_ns: int

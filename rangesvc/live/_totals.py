@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 import numpy as np
 
 from rangesvc._util.live import LiveError
@@ -12,11 +14,15 @@ _COPY = 6  # words: the count, total, least, most, later parts and check
 _TRIES = 100
 
 
-def read_totals(parts: Parts, paths: list[tuple[str, ...]]) -> list[Totals]:
+def read_totals(
+    parts: Parts, paths: list[tuple[str, ...]], only: Container[tuple[str, ...]] | None
+) -> list[Totals]:
     totals: dict[tuple[str, ...], Totals] = {}
     records = parts.records("statistics", 0, len(paths))
     whole = is_whole(records[:, : 2 * _COPY].reshape(-1, _COPY)).reshape(-1, 2).tolist()
     for number, (path, record) in enumerate(zip(paths, records, strict=True)):
+        if only is not None and path not in only:
+            continue
         if not any(whole[number]) and record[_COPY : 2 * _COPY].any() and record[:_COPY].any():
             record, whole[number] = _read_again(parts, number)
         copies = [record[at * _COPY :][:_COPY].tolist() for at in (0, 1) if whole[number][at]]
@@ -27,7 +33,7 @@ def read_totals(parts: Parts, paths: list[tuple[str, ...]]) -> list[Totals]:
         row = Totals(path, count, total, least, most, bool(later_parts), histogram.astype(np.int64))
         totals[path] = _added(totals[path], row) if path in totals else row
     # Path 0 is always there, for whatever finds no other.
-    return [row for at, row in enumerate(totals.values()) if at or row.count or _is_a_parent(row, paths)]
+    return [row for row in totals.values() if row.path != paths[0] or row.count or _is_a_parent(row, paths)]
 
 
 def _age(copy: list[int]) -> int:

@@ -5,6 +5,7 @@ GPU did. A `PathTree` numbers paths of range names. The functions are exact arit
 union of intervals comes from `merge_intervals`. `split_processes` gives each process its own timeline.
 """
 
+from rangesvc._util.kernel_names import full_name, function_name
 from rangesvc.trace.model._file_names import rank_in_name, rank_in_title, worker_in_name
 from rangesvc.trace.model._intervals import (
     covered_until,
@@ -16,7 +17,6 @@ from rangesvc.trace.model._intervals import (
     union_by_group,
     value_at,
 )
-from rangesvc.trace.model._kernel_names import full_name, function_name
 from rangesvc.trace.model._lost_launches import launches_without_work
 from rangesvc.trace.model._paths import ROOT, PathTree
 from rangesvc.trace.model._processes import ProcessKey, split_processes

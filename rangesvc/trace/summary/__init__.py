@@ -17,7 +17,7 @@ from rangesvc.trace.summary._build import (
     whole_durations,
 )
 from rangesvc.trace.summary._columns import metrics_in, ran_on_cpu, shown_value
-from rangesvc.trace.summary._communication import communicating, fits_communication_glob, is_communication
+from rangesvc.trace.summary._communication import communicating
 from rangesvc.trace.summary._counted_steps import counted_among, counted_steps, typical_step
 from rangesvc.trace.summary._document import Document
 from rangesvc.trace.summary._flags import Mask, WrongRecords
@@ -47,6 +47,7 @@ from rangesvc.trace.summary._schema import (
 from rangesvc.trace.summary._steps import step_indices, step_share, steps_overlap, time_steps
 from rangesvc.trace.summary.budget import Budget, KindName, Share
 from rangesvc.trace.summary.metrics import Metric, Place
+from rangesvc.waits import fits_communication_glob, is_communication
 
 __all__ = [
     "METRICS",

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from rangesvc.trace.summary._communication import is_communication
 from rangesvc.trace.summary._document import Document
 from rangesvc.trace.summary.budget import Budget, KindName
 from rangesvc.trace.summary.metrics import DECLARED
+from rangesvc.waits import is_communication
 
 TOP_KERNELS = 5
 

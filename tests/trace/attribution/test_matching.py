@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rangesvc._util.kernel_names import full_name, function_name
 from rangesvc.render.text._summary_table import print_tree
 from rangesvc.trace.attribution._attribute import attribute
 from rangesvc.trace.attribution.replays._graph_labels import Graph, GraphLabels, Node
 from rangesvc.trace.attribution.replays._outcomes import MATCHES
 from rangesvc.trace.model import CallKind
-from rangesvc.trace.model._kernel_names import full_name, function_name
 from rangesvc.trace.model._timeline import Calls, Label, Slices, Stream, Thread, Timeline, Work, WorkKind
 from rangesvc.trace.summary import build_summary
 from tests.trace.summaries import adds_up, by_path, merge

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rangesvc.trace.job.stragglers._grid import Grid, Times
-from rangesvc.trace.job.stragglers._waits import Path, Waits
 from rangesvc.trace.summary import KindName, Range, Share, Summary
+from rangesvc.waits import Path, Waits
 
 
 class Account(NamedTuple):
@@ -29,7 +29,11 @@ class Account(NamedTuple):
 
 class Accounts:
     def __init__(self, summary: Summary, grid: Grid) -> None:
-        self.summary, self.grid, self.waits = summary, grid, Waits(summary)
+        self.summary, self.grid, self.waits = (
+            summary,
+            grid,
+            Waits(bool(summary.steps), summary.is_communication),
+        )
         self.has_gpu = bool(summary.gpu.events)
         self.rows = {row.path: row for row in summary.ranges}
         self._shares = summary.budget.shares if summary.budget else []

@@ -17,8 +17,8 @@ from rangesvc.trace.job.stragglers._lateness import (
     low_median,
     median_of_others,
 )
-from rangesvc.trace.job.stragglers._waits import Odds, Path
 from rangesvc.trace.summary import KindName
+from rangesvc.waits import Odds, Path
 
 
 class Cause(NamedTuple):

@@ -11,8 +11,8 @@ from rangesvc.trace.job.stragglers._accounts import Accounts
 from rangesvc.trace.job.stragglers._grid import Grid
 from rangesvc.trace.job.stragglers._hangs import find_hang
 from rangesvc.trace.job.stragglers._slow import SlowRanks, Verdict
-from rangesvc.trace.job.stragglers._waits import Odds, Waits
 from rangesvc.trace.summary import Range, Spread, Straggler, Summary, job_ranks
+from rangesvc.waits import Odds, Waits
 
 
 def compare_ranks(summary: Summary) -> None:
@@ -31,7 +31,8 @@ def compare_ranks(summary: Summary) -> None:
 
 
 def set_spreads(summary: Summary) -> None:
-    waits, has_ranks = Waits(summary), len(job_ranks(summary).numbers) > 1
+    waits = Waits(bool(summary.steps), summary.is_communication)
+    has_ranks = len(job_ranks(summary).numbers) > 1
     for row in summary.ranges:
         row.ranks = _spread(row, summary.stragglers, waits) if has_ranks and row.by_rank.rank else None
 

@@ -4,41 +4,29 @@ from __future__ import annotations
 
 from collections import Counter
 from statistics import median_low
-from typing import NamedTuple
 
 from rangesvc.trace.job.stragglers._sentences import RECORD_WAITS, duration
 from rangesvc.trace.job.stragglers._slow import Verdict
-from rangesvc.trace.job.stragglers._waits import Odds, Path, Waits
 from rangesvc.trace.summary import Straggler, Summary, job_ranks
+from rangesvc.waits import STUCK_TIMES, Odds, Path, Place, Waits, find_suspects, find_waiting
 
-#: A range that has been open for this many steps is stuck. A healthy job can be killed at any point.
-_STUCK_STEPS = 3
 #: Recordings that are killed together can end this far apart.
 _SHORTEST_NS = 200_000_000
 _SHORTEST_WITHOUT_STEPS_NS = 1_000_000_000
-
-
-class _Place(NamedTuple):
-    """Where a rank's trace ends."""
-
-    rank: int
-    path: Path  # empty if no range is open
-    ns: int
-    step: int | None  # the last that it began
 
 
 def find_hang(summary: Summary) -> Verdict | None:
     """None if the job did not hang."""
     if not summary.open_ranges:
         return None
-    places, waits = _places(summary), Waits(summary)
+    places, waits = _places(summary), Waits(bool(summary.steps), summary.is_communication)
     limits = _stuck_after(summary)
     stuck = [place for place in places if place.path and place.ns >= limits[place.path]]
     if not stuck or len(places) < 2:
         return None
-    waiting = _waiting(stuck, len(places), waits)
+    waiting = find_waiting(stuck, len(places), waits)
     waiting_ranks = {place.rank for place in waiting}
-    elsewhere = _suspects([place for place in places if place.rank not in waiting_ranks], waiting, waits)
+    elsewhere = find_suspects([place for place in places if place.rank not in waiting_ranks], waiting, waits)
     if elsewhere:
         return Verdict([_straggler(place, waiting) for place in elsewhere])
     if len(stuck) == 1 and waits.odds(stuck[0].path) < Odds.BACKWARD and not all(p.path for p in places):
@@ -51,65 +39,25 @@ def find_hang(summary: Summary) -> Verdict | None:
     return Verdict([], f"Cannot tell which rank stopped the job. When the traces end, {listed}. {advice}")
 
 
-def _places(summary: Summary) -> list[_Place]:
+def _places(summary: Summary) -> list[Place]:
     ranks = job_ranks(summary)
     last_step = {ranks.of_source[step.source]: step.number for step in summary.steps}
     last_source = {rank: source for source, rank in enumerate(ranks.of_source)}
     still_open = {each.source: (each.path, each.ns) for each in summary.open_ranges}
     return [
-        _Place(rank, *still_open.get(last_source[rank], ((), 0)), last_step.get(rank))
+        Place(rank, *still_open.get(last_source[rank], ((), 0)), last_step.get(rank))
         for rank in ranks.numbers
     ]
 
 
 def _stuck_after(summary: Summary) -> dict[Path, int]:
     ended = [step.ns for step in summary.steps if not step.unfinished]
-    limit = max(_STUCK_STEPS * median_low(ended), _SHORTEST_NS) if ended else _SHORTEST_WITHOUT_STEPS_NS
+    limit = max(STUCK_TIMES * median_low(ended), _SHORTEST_NS) if ended else _SHORTEST_WITHOUT_STEPS_NS
     usual = {row.path: row.cpu_p50_ns or 0 for row in summary.ranges if row.unfinished}
-    return {each.path: max(limit, _STUCK_STEPS * usual.get(each.path, 0)) for each in summary.open_ranges}
+    return {each.path: max(limit, STUCK_TIMES * usual.get(each.path, 0)) for each in summary.open_ranges}
 
 
-def _waiting(stuck: list[_Place], ranks: int, waits: Waits) -> list[_Place]:
-    """Those in the likeliest wait, if they are half of the job. Else a majority that is in one place."""
-    for odds in (Odds.WAIT, Odds.BACKWARD):
-        waiting = [place for place in stuck if waits.odds(place.path) >= odds]
-        if ranks <= 2 * len(waiting) < 2 * ranks:
-            return waiting
-    # A loader waits for no rank, so one that is stuck holds up the others wherever they are.
-    waiting = [place for place in stuck if waits.odds(place.path) > Odds.LOADER]
-    if len(stuck) == ranks and ranks <= 2 * len(waiting) < 2 * ranks:
-        return waiting
-    [((path, step), count)] = Counter((place.path, place.step) for place in stuck).most_common(1)
-    others_wait = any(waits.odds(place.path) >= Odds.BACKWARD for place in stuck if place.path != path)
-    could_wait = waits.odds(path) >= Odds.BACKWARD or (waits.odds(path) > Odds.LOADER and not others_wait)
-    if 2 * count > ranks and could_wait:
-        return [place for place in stuck if (place.path, place.step) == (path, step)]
-    # In one collective, but not in one step: those that are ahead wait.
-    steps = [place.step for place in stuck if place.step is not None]
-    if len(steps) == ranks and all(place.path == path for place in stuck) and could_wait:
-        return [place for place in stuck if place.step == max(steps)]
-    return []
-
-
-def _suspects(others: list[_Place], waiting: list[_Place], waits: Waits) -> list[_Place]:
-    if not waiting:
-        return []
-    step = max((place.step for place in waiting if place.step is not None), default=None)
-
-    def is_suspect(place: _Place) -> bool:
-        if step is None or place.step is None:
-            return bool(place.path) or step is None
-        # A trace that ended in good order, steps ago, was only shorter.
-        return bool(place.path) or step - 1 <= place.step <= step
-
-    suspects = list(filter(is_suspect, others))
-    # A rank that got past the others' wait, or waits too, is held up itself.
-    behind = [place for place in suspects if step is None or place.step is None or place.step <= step]
-    suspects = behind or suspects
-    return [place for place in suspects if waits.odds(place.path) < Odds.BACKWARD] or suspects
-
-
-def _straggler(place: _Place, waiting: list[_Place]) -> Straggler:
+def _straggler(place: Place, waiting: list[Place]) -> Straggler:
     [(path, _)] = Counter(each.path for each in waiting).most_common(1)
     waiting = [each for each in waiting if each.path == path]
     if place.path:
@@ -126,7 +74,7 @@ def _straggler(place: _Place, waiting: list[_Place]) -> Straggler:
     )
 
 
-def _are_in(places: list[_Place]) -> str:
+def _are_in(places: list[Place]) -> str:
     who = f"rank {places[0].rank} has" if len(places) == 1 else f"{len(places):,} ranks have"
     step = "" if places[0].step is None else f", at step {places[0].step}"
     return f"{who} been in {'/'.join(places[0].path)} for {duration(median_low(p.ns for p in places))}{step}"

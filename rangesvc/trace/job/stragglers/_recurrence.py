@@ -11,8 +11,8 @@ import numpy as np
 from rangesvc.trace.job.stragglers._accounts import Accounts
 from rangesvc.trace.job.stragglers._grid import Times
 from rangesvc.trace.job.stragglers._lateness import WARM_UP_STEPS, Late, Pattern, median_of_others
-from rangesvc.trace.job.stragglers._waits import Odds
 from rangesvc.trace.model import Column
+from rangesvc.waits import Odds
 
 #: The most that a finding may owe to chance.
 _CHANCE = 0.002

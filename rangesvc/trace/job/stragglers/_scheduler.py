@@ -6,7 +6,7 @@ import numpy as np
 
 from rangesvc.trace.job.stragglers._accounts import Accounts
 from rangesvc.trace.job.stragglers._lateness import Late, Pattern, settled
-from rangesvc.trace.job.stragglers._waits import Path
+from rangesvc.waits import Path
 
 #: A few time slices. Such delays can fall on one rank for many steps, so standard errors do not cover them.
 _LONGEST_NS = 10_000_000

@@ -7,7 +7,7 @@ from rangesvc.trace.job.stragglers._accounts import Accounts
 from rangesvc.trace.job.stragglers._cause import Cause
 from rangesvc.trace.job.stragglers._grid import Grid
 from rangesvc.trace.job.stragglers._lateness import Late, Pattern, settled
-from rangesvc.trace.job.stragglers._waits import Path
+from rangesvc.waits import Path
 
 IN_COLLECTIVES = "collectives"
 IN_HIDDEN_WAITS = "ranges that may hold a wait"

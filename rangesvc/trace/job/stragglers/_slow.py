@@ -23,8 +23,8 @@ from rangesvc.trace.job.stragglers._lateness import (
 )
 from rangesvc.trace.job.stragglers._recurrence import with_recurrence
 from rangesvc.trace.job.stragglers._scheduler import could_be_scheduler
-from rangesvc.trace.job.stragglers._waits import Odds, Path, can_tell
 from rangesvc.trace.summary import Straggler
+from rangesvc.waits import Odds, Path, can_tell
 
 #: A straggler costs at least this much of a step.
 _LEAST_SHARE = 0.05

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from enum import IntEnum
 
-from rangesvc.trace.summary import Summary
+from rangesvc.waits._collectives import is_communication
 
 Path = tuple[str, ...]
 
@@ -43,12 +44,13 @@ def can_tell(wait: int, work: int, other_ranks: int) -> bool:
 
 
 class Waits:
-    def __init__(self, summary: Summary) -> None:
-        self._summary = summary
+    def __init__(self, has_steps: bool, is_collective: Callable[[str], bool] = is_communication) -> None:
+        self._has_steps = has_steps
+        self._is_collective = is_collective
         self._odds: dict[Path, Odds] = {}
 
     def is_collective(self, path: Path) -> bool:
-        return any(map(self._summary.is_communication, path))
+        return any(map(self._is_collective, path))
 
     def odds(self, path: Path) -> Odds:
         if path not in self._odds:
@@ -57,7 +59,7 @@ class Waits:
 
     def _judge(self, path: Path) -> Odds:
         if not path:
-            return Odds.ORDINARY if self._summary.steps else Odds.STEP
+            return Odds.ORDINARY if self._has_steps else Odds.STEP
         name = path[-1]
         if self.is_collective(path):
             return Odds.WAIT
