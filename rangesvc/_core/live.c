@@ -66,7 +66,8 @@ static PyObject *Live_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     }
     live->python_threads = Py_NewRef(python_threads);
     live->owner = getpid();
-    char *memory = mmap(NULL, live->size = size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    /* Populated now, so that no range pays for a page fault. */
+    char *memory = mmap(NULL, live->size = size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
     live->memory = memory == MAP_FAILED ? NULL : memory;
     /* The mapping holds the lock that says this process lives, so a child must not inherit it. */
     if (!live->memory || madvise(memory, size, MADV_DONTFORK) < 0 || !allocate(live, file_name)) {

@@ -13,6 +13,14 @@
 #define PATH_OF(id) ((uint32_t)((id) >> LIVE_PATH_SHIFT & 0xffff))
 #define SLOT_OF(id) ((uint32_t)((id) >> LIVE_SLOT_SHIFT & 0xffff))
 
+/* Word by word: a wide load of what was just stored in pieces would stall the processor. */
+static void put(volatile uint64_t *to, const uint64_t *from, size_t words) {
+    for (size_t i = 0; i < words; i++) {
+        to[i] = from[i];
+    }
+}
+#define PUT(to, from) put((uint64_t *)&(to), (const uint64_t *)&(from), sizeof(from) / 8)
+
 /* Threads of this process take turns. No reader can hold this. */
 static void lock(Live *live) {
 #ifdef Py_GIL_DISABLED
@@ -93,18 +101,18 @@ static uint32_t take_slot(Live *live) {
 }
 
 APART HOT uint64_t live_begin(Live *live, PyObject *name, const Range *range, uint64_t parent, bool continued) {
-    LiveRange record = {.parent = parent};
+    uint64_t number = 0;
     uint32_t flags = (range->nested ? 0 : LIVE_IS_SPAN) | (range->in_task ? LIVE_IN_TASK : 0) |
                      (continued ? LIVE_CONTINUED : 0);
     if (range->scope->fields[PAYLOAD] != Py_None) {
-        flags |= read_number(range->scope, &record.number);
+        flags |= read_number(range->scope, &number);
     }
     lock(live);
     if (!is_listed(live)) {
         list_thread(live);
     }
     uint64_t path = live_find_path(live, parent ? PATH_OF(parent) : LIVE_NO_PARENT, name), slot = take_slot(live);
-    record.start = now();
+    LiveRange record = {.parent = parent, .start = now(), .number = number};
     if (flags & LIVE_IS_STEP && !continued) {
         live->state->step_began = record.start;
         live->state->step = (int64_t)record.number;
@@ -116,7 +124,8 @@ APART HOT uint64_t live_begin(Live *live, PyObject *name, const Range *range, ui
         record.id = path << LIVE_PATH_SHIFT | slot << LIVE_SLOT_SHIFT | (live->begun++ % INT32_MAX + 1);
         record.thread_and_flags = (uint64_t)this_thread.tid << 32 | flags;
         LIVE_SEAL(record);
-        live->open[slot] = live->slots[slot].range = record;
+        PUT(live->open[slot], record);
+        PUT(live->slots[slot].range, record);
         if ((live->slots[slot].thread = this_thread.entry) != NONE) {
             live->thread_notes[this_thread.entry].open++;
         }
@@ -157,7 +166,7 @@ static void count(Live *live, uint32_t path, uint64_t ns, bool continued) {
         shared->histogram[bucket]++;
     }
     LIVE_SEAL(*totals);
-    shared->copies[(totals->count + totals->later_parts) & 1] = *totals;
+    PUT(shared->copies[(totals->count + totals->later_parts) & 1], *totals);
 }
 
 APART HOT void live_end(Live *live, uint64_t id, bool discard) {
@@ -183,7 +192,7 @@ APART HOT void live_end(Live *live, uint64_t id, bool discard) {
         count(live, PATH_OF(id), record.end - record.start, record.thread_and_flags & LIVE_CONTINUED);
         record.place = live->ring_head++;
         LIVE_SEAL(record);
-        live->ring[live->ring_at] = record;
+        PUT(live->ring[live->ring_at], record);
         live->ring_at = live->ring_at + 1 == live->room.ring ? 0 : live->ring_at + 1;
         __atomic_store_n(&live->state->ring_head, live->ring_head, __ATOMIC_RELEASE);
     }
