@@ -19,6 +19,7 @@ from benchmarks import (
     torch_backend,
     traces,
     training,
+    where,
 )
 
 BENCHMARKS = {
@@ -35,6 +36,7 @@ BENCHMARKS = {
     "modules": modules,
     "training": training,
     "live": live,
+    "where": where,
     "causal": causal,
 }
 

@@ -1,4 +1,4 @@
-"""What both halves need: ranks, files, gzip, import hooks, signals, warnings, durations, names of formats."""
+"""What both halves need: ranks, files, gzip, import hooks, signals, warnings, durations, names."""
 
 from rangesvc._util.imports import is_installed, lazy_names, when_imported
 from rangesvc._util.ranks import (
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rangesvc._util.durations import format_duration
     from rangesvc._util.files import AtomicFile, claim, with_suffix
     from rangesvc._util.inflating import unpacked
+    from rangesvc._util.kernel_names import full_name, function_name, function_pieces, readable_name
     from rangesvc._util.runs import leads_run, run_name
 else:  # every module adds to the time of `import rangesvc`
     __getattr__ = lazy_names(
@@ -26,6 +27,7 @@ else:  # every module adds to the time of `import rangesvc`
         durations="format_duration",
         files="AtomicFile claim with_suffix",
         inflating="unpacked",
+        kernel_names="full_name function_name function_pieces readable_name",
         runs="leads_run run_name",
     )
 
@@ -65,6 +67,9 @@ __all__ = [
     "fill_path",
     "find_interruption",
     "format_duration",
+    "full_name",
+    "function_name",
+    "function_pieces",
     "has_learnt_rank",
     "is_installed",
     "job_size",
@@ -74,6 +79,7 @@ __all__ = [
     "raise_if_interruption",
     "rank_listeners",
     "rank_may_come",
+    "readable_name",
     "run_name",
     "unpacked",
     "warn_inside",

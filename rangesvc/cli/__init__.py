@@ -31,6 +31,8 @@ _COMMANDS = {
     "report": "Write one HTML file that shows a whole job.",
     "diff": "Compare two runs range by range, and fail if one got slower.",
     "advise": "Find what to capture as a CUDA or HIP graph, and what that would save.",
+    "top": "Show the ranges of running processes, in a table that refreshes.",
+    "where": "Say what is open now on every rank, and which rank the others wait for.",
     "causal": "Find out by experiment what speeding up each range would gain.",
 }
 

@@ -30,8 +30,11 @@ def add_pids(parser: argparse.ArgumentParser) -> None:
 class Processes:
     """The live files of the given processes, or of all. A bad file gets one line, once, and is left out."""
 
-    def __init__(self, pids: Iterable[int] = ()) -> None:
-        self.folder = live_folder()
+    def __init__(
+        self, pids: Iterable[int] = (), folder: Path | None = None, report: Callable[[str], None] = tell
+    ) -> None:
+        self.folder = folder or live_folder()
+        self._report = report
         self._pids = sorted(set(pids))
         self._files: dict[Path, LiveFile] = {}
         self._bad: set[Path] = set()
@@ -61,7 +64,7 @@ class Processes:
                 pass  # its process has just exited
             except LiveError as error:
                 self._bad.add(path)
-                tell(str(error))
+                self._report(str(error))
         return results
 
     def require(self, reader: Callable[[LiveFile], _Result]) -> list[_Result]:
@@ -72,6 +75,9 @@ class Processes:
         if self._bad:
             raise UsageError(f"no live file in {self.folder} can be read")
         raise UsageError(self.none_found())
+
+    def is_empty(self) -> bool:
+        return not self._paths()
 
     def check_pids(self) -> None:
         paths = self._paths()

@@ -31,7 +31,7 @@ def read_totals(
         if max(count, total, most, int(histogram.max()) << 8) >= 2**63:
             raise LiveError(DAMAGED)
         row = Totals(path, count, total, least, most, bool(later_parts), histogram.astype(np.int64))
-        totals[path] = _added(totals[path], row) if path in totals else row
+        totals[path] = added(totals[path], row) if path in totals else row
     # Path 0 is always there, for whatever finds no other.
     return [row for row in totals.values() if row.path != paths[0] or row.count or _is_a_parent(row, paths)]
 
@@ -53,8 +53,8 @@ def _read_again(parts: Parts, number: int) -> tuple[Words, list[bool]]:
     raise LiveError(DAMAGED)
 
 
-def _added(one: Totals, other: Totals) -> Totals:
-    """The program has a range of its own that is named as the overflow is."""
+def added(one: Totals, other: Totals) -> Totals:
+    """Of two processes, or of the overflow and a range of the program's that has its name."""
     leasts = [row.least_ns for row in (one, other) if row.count]
     return Totals(
         one.path,

@@ -18,6 +18,7 @@ from rangesvc.trace._summarise import ORDERS as ORDERS
 from rangesvc.trace._summarise import summarise
 from rangesvc.trace.explain import Entry, Explanation, Finding, Gap, Named
 from rangesvc.trace.job import Listener, ReadOptions, TraceWarning
+from rangesvc.trace.job import on_each_host as on_each_host
 from rangesvc.trace.model import TraceError
 from rangesvc.trace.summary import TOP_KERNELS as TOP_KERNELS
 from rangesvc.trace.summary import (
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from rangesvc.trace._compare import MEASURES as MEASURES
     from rangesvc.trace._compare import compare
     from rangesvc.trace._compare import percentage as percentage
+    from rangesvc.trace._live import summarise_live as summarise_live
     from rangesvc.trace.advice import Advice, Blocker, Stretch
     from rangesvc.trace.diff import MIN_SHARE as MIN_SHARE
     from rangesvc.trace.diff import Change, Diff, Figure, Growth, KernelChange, PeriodChange, Side
@@ -57,6 +59,7 @@ else:  # a summary, and each of its workers, starts without these
         __name__,
         _advise="advise advise_on_job",
         _compare="MEASURES compare percentage",
+        _live="summarise_live",
         advice="Advice Blocker Stretch",
         diff="MIN_SHARE Change Diff Figure Growth KernelChange PeriodChange Side",
         export="annotate_trace",

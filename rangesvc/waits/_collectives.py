@@ -6,7 +6,7 @@ import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from rangesvc._util.kernel_names import function_name
+from rangesvc._util import function_name
 
 # Both are anchored, because compute kernels mention collectives too: `triton_poi_fused_all_reduce_0`.
 _IN_ANY_NAMESPACE = re.compile(

@@ -19,6 +19,8 @@ COMMANDS = [
     "report",
     "diff",
     "advise",
+    "top",
+    "where",
     "causal run",
     "causal show",
 ]

@@ -1,6 +1,7 @@
 """`rangesvc doctor`: answers "why do I see no ranges?".
 
-`_examine` gathers the report, `_self_test` adds a trial on a GPU, and `_text` prints it for people.
+`_examine` gathers the report, with `_live_folder`'s part.
+`_self_test` adds a trial on a GPU, and `_text` prints it for people.
 """
 
 from __future__ import annotations

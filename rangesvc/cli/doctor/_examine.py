@@ -16,6 +16,7 @@ from rangesvc._runtime import VARIABLES, Settings, from_environment
 from rangesvc._util import current_rank
 from rangesvc.backends.rocm import library_candidates, library_needed_instead
 from rangesvc.cli._checks import active_filters, output_problem, silencers
+from rangesvc.cli.doctor._live_folder import examine_live_folder
 from rangesvc.gpu import load_driver
 
 _PROGRAM = "python your_program.py"
@@ -52,6 +53,7 @@ def examine() -> dict[str, Any]:
     attached = _runtime.detected_tools()
     # Creating the trace backend would empty the user's recording.
     backends = {name: _probe(name, settings) for name in (*_VENDOR_BACKENDS, *selected) if name != "trace"}
+    live = examine_live_folder()
     tools = {name: _find_tool(name) for name in _TOOLS}
     problems += _misspelt_variables() + silencers(settings)
     problems += _backend_problems(selected, backends, settings)
@@ -70,7 +72,8 @@ def examine() -> dict[str, Any]:
         "torch": _torch_version(),
         "tools": tools,
         "attached": attached,
-        "auto": [*attached, *(["trace"] if settings.output else [])],
+        "live": live,
+        "auto": [*attached, *(["trace"] if settings.output else []), *(["live"] if settings.live else [])],
         "selected": list(selected),
         "problems": problems,
         "notes": [] if silencers(settings) else _notes(selected, backends, attached),
@@ -152,6 +155,8 @@ def _backend_problems(
             problems.append(problem)
     elif settings.output and selected:
         problems.append("RANGE_OUTPUT is set, but nothing will be written. Add trace to RANGE_BACKEND")
+    if settings.live and selected and "live" not in selected:
+        problems.append("RANGE_LIVE is set, but no live file will be made. Add live to RANGE_BACKEND")
     return problems
 
 
@@ -171,6 +176,8 @@ def _notes(selected: tuple[str, ...], backends: dict[str, _Backend], attached: d
     for name in selected:
         if name == "noop":
             notes.append("The noop backend discards every range")
+        elif name == "live":
+            notes.append("The live backend shows a program from its first range until it exits")
         elif name == "torch":
             notes.append("The torch backend is heard only while torch.profiler records")
         elif name in _VENDOR_BACKENDS and name not in attached and not backends[name].error:
@@ -184,6 +191,8 @@ def _next_command(
     tools: dict[str, str | None],
     attached: dict[str, str],
 ) -> str:
+    if selected == ("live",):
+        return f"{_PROGRAM} & rangesvc top"
     # A tool that launched `doctor` is the one that the user is asking about.
     for name, tool in sorted(_TOOLS.items(), key=lambda item: item[0] not in attached.values()):
         wanted = tool.backend in selected or not selected

@@ -23,6 +23,16 @@ def _describe_capture_mode(report: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _describe_live(report: dict[str, Any]) -> list[str]:
+    live = report["live"]
+    lines = ["on" if "live" in report["selected"] else "off: RANGE_LIVE=1 turns it on"]
+    if live["folder"]:
+        room = "" if live["free_mb"] is None else f", with {live['free_mb']:,} MB free"
+        counts = ", ".join(f"{count:,} {state}" for state, count in live["processes"].items() if count)
+        lines += [f"folder:    {live['folder']}{room}", f"processes: {counts or 'none'}"]
+    return [*lines, *live["errors"]]
+
+
 def print_report(report: dict[str, Any]) -> None:
     libraries = [
         f"{name:10} "
@@ -46,6 +56,7 @@ def print_report(report: dict[str, Any]) -> None:
             "torch.profiler:    "
             + (f"auto serves it while it records (torch {torch})" if torch else "torch is not installed"),
         ],
+        "Live": _describe_live(report),
         "Capture mode": _describe_capture_mode(report),
         "Notes": report["notes"],
         "Problems": report["problems"] or ["none found"],

@@ -6,6 +6,7 @@
 - A diff: the lines of its `table` or `markdown`, its `diff_headline` and its `regressions`.
 - Advice: its `headline`, `stretch_rows` and `blocker_rows`, which the report shows too.
 - Causal curves: `print_curves`.
+- Live processes: `print_where`, and `top_lines`.
 """
 
 from typing import TYPE_CHECKING
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from rangesvc.render.text._causal import print_curves
     from rangesvc.render.text._diff import markdown, regressions, table
     from rangesvc.render.text._diff_verdict import diff_headline
+    from rangesvc.render.text._top import top_lines
+    from rangesvc.render.text._where import print_where
 else:  # each brings its own analysis
     __getattr__ = lazy_names(
         __name__,
@@ -35,6 +38,8 @@ else:  # each brings its own analysis
         _causal="print_curves",
         _diff="markdown regressions table",
         _diff_verdict="diff_headline",
+        _top="top_lines",
+        _where="print_where",
     )
 from rangesvc.trace.model import short_kernel_name
 
@@ -55,8 +60,10 @@ __all__ = [
     "print_slowest",
     "print_steps",
     "print_tree",
+    "print_where",
     "regressions",
     "short_kernel_name",
     "stretch_rows",
     "table",
+    "top_lines",
 ]

@@ -5,6 +5,7 @@ A `Reader` reads one file, and a `Total` adds up the `Part` of each of its proce
 `_sources` says who each process is, `_roles` which of them are ranks, and `_assumptions` tells the user.
 """
 
+from rangesvc.trace.job._cluster import on_each_host
 from rangesvc.trace.job._files import find_files, in_order
 from rangesvc.trace.job._job import Job, find_traces, load_attribution, reader_for
 from rangesvc.trace.job._listener import Listener, TraceWarning
@@ -32,6 +33,7 @@ __all__ = [
     "find_traces",
     "in_order",
     "load_attribution",
+    "on_each_host",
     "own_format",
     "path_list",
     "reader_for",

@@ -5,7 +5,6 @@ Only a few files are under way for each worker, so results never pile up behind 
 
 from __future__ import annotations
 
-import logging
 import multiprocessing
 import os
 import signal
@@ -18,13 +17,12 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
+from rangesvc.trace.job._cluster import connected
 from rangesvc.trace.job._merge import Part
 from rangesvc.trace.job._reader import Reader, failure
-from rangesvc.trace.model import TraceError
 from rangesvc.trace.summary import Failure
 
 _FILES_PER_WORKER = 4
-_CONNECT_SECONDS = 3
 _WORKERLESS_SECONDS = 30
 _POLL_SECONDS = 2
 
@@ -99,41 +97,17 @@ def on_dask(
     reader: Reader, paths: Sequence[str], address: str
 ) -> Generator[list[Part] | Failure, None, None]:
     """The workers need rangesvc, and the files under the same paths."""
-    try:
-        import distributed
-    except ImportError:
-        raise TraceError("--scheduler needs Dask: pip install 'rangesvc[dask]'") from None
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)  # it logs each error that it raises
-    try:
-        yield from _on_cluster(distributed, reader, paths, address)
-    finally:
-        logger.setLevel(level)
-
-
-def _on_cluster(
-    distributed: Any, reader: Reader, paths: Sequence[str], address: str
-) -> Iterator[list[Part] | Failure]:
-    try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except Exception as error:  # each of Dask's transports has errors of its own
-        raise TraceError(f"{address}: cannot reach a Dask scheduler: {_first_line(error)}") from None
     reader = replace(reader, folder=os.path.join(os.getcwd(), ""))
-    try:
-        with client:
-            threads = _wait_for_threads(client)
-            futures = _ahead(lambda path: client.submit(_read, reader, path, pure=False), paths, threads)
-            for path, future in zip(paths, futures, strict=True):
-                try:
-                    yield _result(client, future)
-                except distributed.KilledWorker:
-                    yield _killed(path)
-    except Exception as error:
-        raise TraceError(
-            f"{address}: the cluster failed: {_first_line(error)}. "
-            "It needs running workers, and this version of rangesvc on them and on the scheduler"
-        ) from None
+    with connected(address) as client:
+        from distributed import KilledWorker
+
+        threads = _wait_for_threads(client)
+        futures = _ahead(lambda path: client.submit(_read, reader, path, pure=False), paths, threads)
+        for path, future in zip(paths, futures, strict=True):
+            try:
+                yield _result(client, future)
+            except KilledWorker:
+                yield _killed(path)
 
 
 def _read(reader: Reader, path: str) -> list[Part] | Failure:
@@ -157,7 +131,3 @@ def _result(client: Any, future: Any) -> list[Part] | Failure:
             _wait_for_threads(client)
         else:
             return result
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import zip_longest
 
-from rangesvc._util.kernel_names import function_pieces, readable_name
+from rangesvc._util import function_pieces, readable_name
 
 _LONGEST = 80
 _MOST_NESTED = 30
