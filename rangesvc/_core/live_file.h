@@ -16,7 +16,14 @@
 #define LIVE_PATH_SHIFT 47
 #define LIVE_SLOT_SHIFT 31
 
-enum { LIVE_IS_SPAN = 1, LIVE_IN_TASK = 2, LIVE_CONTINUED = 4, LIVE_HAS_NUMBER = 8, LIVE_IS_STEP = 16 };
+enum {
+    LIVE_IS_SPAN = 1,
+    LIVE_IN_TASK = 2,
+    LIVE_CONTINUED = 4,
+    LIVE_HAS_NUMBER = 8,
+    LIVE_IS_STEP = 16,
+    LIVE_ENDED_ELSEWHERE = 32,
+};
 
 /* Each word is written alone, and means something by itself. */
 typedef struct {

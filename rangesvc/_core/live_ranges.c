@@ -181,6 +181,9 @@ APART HOT void live_end(Live *live, uint64_t id, bool discard) {
         Slot *slot = &live->slots[SLOT_OF(id)];
         record = slot->range;
         live->open[SLOT_OF(id)].id = 0;
+        if (record.thread_and_flags & LIVE_IS_SPAN && record.thread_and_flags >> 32 != this_thread.tid) {
+            record.thread_and_flags |= LIVE_ENDED_ELSEWHERE;
+        }
         if (slot->thread != NONE) {
             live->thread_notes[slot->thread].open--;
         }

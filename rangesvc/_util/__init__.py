@@ -44,6 +44,9 @@ CONTINUED_MARKER = "rangesvc.continued"
 #: The mark in a fetch that found nothing.
 END_OF_DATA = "end of data"
 
+#: In a dump, the range that stands for whatever the ring of a live file has lost.
+OVERWRITTEN = "(overwritten)"
+
 #: With a step's number, this names the empty operator that `rangesvc profile` puts after that step.
 STEP_MARKER = "rangesvc.step#"
 
@@ -57,6 +60,7 @@ __all__ = [
     "COZ_ESCAPES",
     "END_OF_DATA",
     "GRAPHS_FORMAT",
+    "OVERWRITTEN",
     "RECORDING_FORMAT",
     "REPLAY_PREFIX",
     "STEP_MARKER",

@@ -33,6 +33,8 @@ _COMMANDS = {
     "advise": "Find what to capture as a CUDA or HIP graph, and what that would save.",
     "top": "Show the ranges of running processes, in a table that refreshes.",
     "where": "Say what is open now on every rank, and which rank the others wait for.",
+    "dump": "Save the recent past of live processes as a recording.",
+    "watch": "Serve Prometheus metrics, and save a dump for each slow range or hang.",
     "causal": "Find out by experiment what speeding up each range would gain.",
 }
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -46,26 +47,43 @@ class Processes:
         while self._files:
             self._files.popitem()[1].close()
 
-    def read(self, reader: Callable[[LiveFile], _Result]) -> list[_Result]:
-        """What `reader` gives for each file that is there now. A file is the same object each time."""
+    def read(
+        self, reader: Callable[[LiveFile], _Result], on_leaving: Callable[[LiveFile], object] | None = None
+    ) -> list[_Result]:
+        """What `reader` gives for each file that is there now. A file is the same object each time.
+
+        `on_leaving` gets a last look at each one that has gone.
+        """
         paths = self._paths()
         for gone in self._files.keys() - paths:
-            self._files.pop(gone).close()
+            with self._files.pop(gone) as file:
+                if on_leaving:
+                    self.read_again([file], on_leaving)
         self._bad.intersection_update(paths)
-        results = []
         for path in paths:
-            if path in self._bad:
-                continue
-            try:
-                if path not in self._files:
+            if path not in self._files and path not in self._bad:
+                with self._noting_damage(path):
                     self._files[path] = LiveFile(path)
-                results.append(reader(self._files[path]))
-            except FileNotFoundError:
-                pass  # its process has just exited
-            except LiveError as error:
-                self._bad.add(path)
-                self._report(str(error))
+        return self.read_again([self._files[path] for path in paths if path in self._files], reader)
+
+    def read_again(self, files: Iterable[LiveFile], reader: Callable[[LiveFile], _Result]) -> list[_Result]:
+        """As `read`, for files that it has given."""
+        results = []
+        for file in files:
+            if file.path not in self._bad:
+                with self._noting_damage(file.path):
+                    results.append(reader(file))
         return results
+
+    @contextmanager
+    def _noting_damage(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            pass  # its process has just exited
+        except LiveError as error:
+            self._bad.add(path)
+            self._report(str(error))
 
     def require(self, reader: Callable[[LiveFile], _Result]) -> list[_Result]:
         """As `read`, but a PID that has no file is an error, and so is having nothing to show."""

@@ -6,11 +6,13 @@ A file is untrusted: whatever it holds, the result is well formed, or a `LiveErr
 
 from rangesvc._util.live import BUCKET_EDGES, LiveError
 from rangesvc.live._file import LiveFile, find_files, live_folder
+from rangesvc.live._history import History
 from rangesvc.live._records import OTHER, Process, Range, Totals
 
 __all__ = [
     "BUCKET_EDGES",
     "OTHER",
+    "History",
     "LiveError",
     "LiveFile",
     "Process",

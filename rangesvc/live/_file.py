@@ -23,15 +23,14 @@ from rangesvc._util.live import (
     process_identity,
     unpack_header,
 )
-from rangesvc.live._parts import DAMAGED, Parts, Words, is_whole
+from rangesvc.live._history import History
+from rangesvc.live._parts import DAMAGED, END, NUMBER, PATH_SHIFT, PLACE, START, Parts, Words, is_whole
 from rangesvc.live._paths import Paths
 from rangesvc.live._records import Process, Range, Totals
 from rangesvc.live._totals import read_totals
 
 # As in _core/live_file.h.
-_ID, _PARENT, _START, _END, _NUMBER, _THREAD_AND_FLAGS, _PLACE = range(7)
-_IS_SPAN, _IN_TASK, _CONTINUED, _HAS_NUMBER, _IS_STEP = (1 << bit for bit in range(5))
-_PATH_SHIFT = 47
+_IS_SPAN, _IN_TASK, _CONTINUED, _HAS_NUMBER, _IS_STEP, _ENDED_ELSEWHERE = (1 << bit for bit in range(6))
 
 _Time = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
 _Pid = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
@@ -107,7 +106,7 @@ class LiveFile:
         with self._named():
             about, state = self._about, self._parts.state()
             newest = self._ring(max(state.ring_head - 2, 0), state.ring_head)
-            times = [*self._open()[:, _START].tolist(), *newest[:, _END].tolist(), about.started_ns]
+            times = [*self._open()[:, START].tolist(), *newest[:, END].tolist(), about.started_ns]
             condition = self._condition()
             last_ran = max(*times, self._last_seen_running(condition == "running"))
             return Process(
@@ -162,7 +161,7 @@ class LiveFile:
         """By start. Of a running process, one may have ended during the read."""
         with self._named():
             records = self._open()
-            return self._ranges(records[np.argsort(records[:, _START], kind="stable")], is_open=True)
+            return self._ranges(records[np.argsort(records[:, START], kind="stable")], is_open=True)
 
     def totals(self, only: Container[tuple[str, ...]] | None = None) -> list[Totals]:
         """A parent comes before its children. One that has yet to end has a count of 0."""
@@ -174,12 +173,28 @@ class LiveFile:
         with self._named():
             head = self._parts.state().ring_head
             records = self._ring(max(since, head - self._parts.room["ring"], 0), head)
-            lengths = (records[:, _END] - records[:, _START]).view(np.int64)
+            lengths = (records[:, END] - records[:, START]).view(np.int64)
             return self._ranges(records[lengths > max(longer_than_ns, -1)], is_open=False), head
+
+    def ring_head(self) -> int:
+        """The `since` that gives only the ranges that end from now on."""
+        with self._named():
+            return self._parts.state().ring_head
+
+    def history(self, since: int = 0) -> History:
+        """As `recent`, for a reader that wants only some of the ranges, or must know what it has missed."""
+        with self._named():
+            head = self._parts.state().ring_head
+            records = self._ring(max(since, head - self._parts.room["ring"], 0), head)
+        return History(records, since, head, self._ended_ranges)
+
+    def _ended_ranges(self, records: Words) -> list[Range]:
+        with self._named():
+            return self._ranges(records, is_open=False)
 
     def _open(self) -> Words:
         records = self._parts.records("open", 0, self._parts.state().slots_used)
-        return records[is_whole(records) & (records[:, _START] < 2**62)]
+        return records[is_whole(records) & (records[:, START] < 2**62)]
 
     def _ring(self, first: int, head: int) -> Words:
         room, count = self._parts.room["ring"], max(head - first, 0)
@@ -187,16 +202,16 @@ class LiveFile:
         pieces = (first % room, before_wrap), (0, count - before_wrap)
         records = np.concatenate([self._parts.records("ring", *piece) for piece in pieces])
         # The writer may have come round again meanwhile.
-        is_in_place = records[:, _PLACE] == np.arange(count, dtype=np.uint64) + np.uint64(first)
-        kept: Words = records[is_whole(records) & is_in_place & (records[:, _END] < 2**62)]
+        is_in_place = records[:, PLACE] == np.arange(count, dtype=np.uint64) + np.uint64(first)
+        kept: Words = records[is_whole(records) & is_in_place & (records[:, END] < 2**62)]
         return kept
 
     def _ranges(self, records: Words, is_open: bool) -> list[Range]:
         paths = self._paths.read()  # after the records, so that it has theirs
-        numbers = records[:, _NUMBER].view(np.int64).tolist()
+        numbers = records[:, NUMBER].view(np.int64).tolist()
         ranges = []
         for (key, parent, start, end, _, flags, *_), number in zip(records.tolist(), numbers, strict=True):
-            if (path := key >> _PATH_SHIFT & 0xFFFF) >= len(paths):
+            if (path := key >> PATH_SHIFT & 0xFFFF) >= len(paths):
                 raise LiveError(DAMAGED)
             ranges.append(
                 Range(
@@ -211,6 +226,7 @@ class LiveFile:
                     continued=bool(flags & _CONTINUED),
                     number=number if flags & _HAS_NUMBER else None,
                     is_step=bool(flags & _IS_STEP),
+                    ended_elsewhere=bool(flags & _ENDED_ELSEWHERE),
                 )
             )
         return ranges

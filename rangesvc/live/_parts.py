@@ -17,6 +17,8 @@ Words = NDArray[np.uint64]
 
 # As in _core/live_file.h.
 _WORDS = {"state": 8, "paths": 4, "statistics": 268, "threads": 8, "open": 8, "ring": 8}
+ID, PARENT, START, END, NUMBER, THREAD_AND_FLAGS, PLACE = range(7)  # the words of a range
+PATH_SHIFT = 47
 _CHECK_START = np.uint64(0x9E3779B97F4A7C15)
 _CHECK_FACTORS = np.array([0xBF58476D1CE4E5B9 * 0x94D049BB133111EB**at % 2**64 for at in range(7)], np.uint64)
 

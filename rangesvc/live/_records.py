@@ -63,6 +63,8 @@ class Range(Struct, frozen=True):
     number: int | None
     #: Whether `number` is that of a step.
     is_step: bool
+    #: A span that ended on another thread than `tid`.
+    ended_elsewhere: bool = False
 
 
 class Totals(Struct, frozen=True, eq=False):

@@ -21,6 +21,8 @@ COMMANDS = [
     "advise",
     "top",
     "where",
+    "dump",
+    "watch",
     "causal run",
     "causal show",
 ]

@@ -29,7 +29,7 @@ def look(file: LiveFile) -> Position:
     usual = {row.path: row.percentile_ns(50) for row in file.totals(paths)}
     lister = _Lister(process, file.thread_names(), usual)
 
-    main = lister.thread(main_tid, stacks.pop(main_tid))
+    main = lister.thread(main_tid, stacks.pop(main_tid, []))
     main.main = True
     last_events = [each.end_ns or each.start_ns for each in (*ranges, *ended[-1:]) if each.tid == main_tid]
     main.quiet_ns = max(process.now_ns - max(last_events, default=process.started_ns), 0)

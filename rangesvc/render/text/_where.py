@@ -16,10 +16,11 @@ _MOST_LEVELS = 6
 
 
 def print_where(document: Where) -> None:
-    print("\n".join(map(printable, _lines(document))))
+    print("\n".join(map(printable, where_lines(document))))
 
 
-def _lines(document: Where) -> Iterator[str]:
+def where_lines(document: Where) -> Iterator[str]:
+    """Their names are not yet made printable."""
     members = defaultdict(list)
     for each in document.processes:
         members[each.job].append(each)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
+from rangesvc._util import OVERWRITTEN
 from rangesvc.trace.diff._change import Limits, change_between
 from rangesvc.trace.diff._costs import Cost, Measure, Run
 from rangesvc.trace.diff._growth import find_growth
@@ -59,9 +60,11 @@ def compare(
         elif per_step and getattr(now.row, measure):
             outside += 1
     changes += [_unpaired(then, min_share, added=False) for then in old.values()]
+    if is_cut := any(run.is_cut for run in runs):
+        changes = [change for change in changes if not _is_an_age(change.path, runs)]
     excuse_waits(changes, runs, limits, per_step=per_step)
     calls = _calls(runs, pairs)
-    repeats = _repeats(calls)
+    repeats = None if is_cut else _repeats(calls)  # two full rings hold equally many, of any work
     gate = PeriodGate(*runs, fail_over, same_work=repeats is not None)
     if (period := gate.change) and "slower" in (period.mean.status, period.typical.status):
         grew_ns = max(each.after_ns - each.before_ns for each in (period.mean, period.typical))
@@ -90,6 +93,12 @@ def compare(
             diff.doubts.append("the trace takes longer for each call, and only steps would show by how much")
         diff.verdict = _verdict(diff)
     return diff
+
+
+def _is_an_age(path: Path, runs: tuple[Run, Run]) -> bool:
+    """In a dump, this path's time says only for how long the process had run."""
+    rows = [run.rows[path] for run in runs if path in run.rows]
+    return path[-1] == OVERWRITTEN or any(row.unfinished >= row.count for row in rows)
 
 
 def paired(diff: Diff) -> list[Change]:

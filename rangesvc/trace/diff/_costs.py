@@ -8,6 +8,7 @@ from fractions import Fraction
 from statistics import median_high, median_low
 from typing import Literal, NamedTuple
 
+from rangesvc._util import OVERWRITTEN
 from rangesvc.trace.summary import Range, Summary, counted_steps, job_ranks, typical_step
 
 Measure = Literal["gpu_ns", "cpu_ns"]
@@ -60,6 +61,7 @@ class Run:
     def __init__(self, summary: Summary, measure: Measure) -> None:
         self.summary, self.measure = summary, measure
         self.rows = {row.path: row for row in summary.ranges}
+        self.is_cut = any(source.is_cut for source in summary.sources)
         ranks = job_ranks(summary)
         self.ranks = len(ranks.numbers)
         counted = counted_steps(summary, ignore_gpu=measure == "cpu_ns")
@@ -78,6 +80,7 @@ class Run:
         roots_ns = sum(row.cpu_ns for row in summary.ranges if len(row.path) == 1)
         if summary.by:  # a flat table's rows overlap
             roots_ns = sum(row.cpu_self_ns for row in summary.ranges)
+        roots_ns -= sum(row.cpu_ns for row in summary.ranges if self.is_cut and row.path[-1] == OVERWRITTEN)
         self.total_ns = summary.gpu.ns if measure == "gpu_ns" else roots_ns
 
     def per_step(self, row: Range) -> Cost:

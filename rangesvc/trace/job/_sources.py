@@ -13,6 +13,7 @@ def identify(summary: Summary, key: ProcessKey, timeline: Timeline, *, is_alone:
     [source], identity, slices = summary.sources, timeline.identity_of(key), timeline.slices
     source.rank, source.host = identity.rank, identity.host or timeline.host
     source.pid, source.parent_pid, source.run = identity.pid, identity.parent_pid, identity.run
+    source.is_cut, source.where = identity.complete_from_ns is not None, identity.where
     source.gpu_events = len(timeline.work)
     if key is None and not is_alone:  # work that could be any process's
         source.job_rank = None

@@ -37,6 +37,7 @@ from rangesvc.trace.model._timeline import (
     Thread,
     Timeline,
     TraceError,
+    WhereVerdict,
     Work,
     WorkKind,
 )
@@ -60,6 +61,7 @@ __all__ = [
     "Thread",
     "Timeline",
     "TraceError",
+    "WhereVerdict",
     "Work",
     "WorkKind",
     "covered_until",

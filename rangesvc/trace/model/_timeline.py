@@ -8,6 +8,7 @@ from enum import IntEnum
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
 Column = NDArray[np.int64]
@@ -181,6 +182,16 @@ class Stream:
     process: int | str | None = None  # as in Thread.pid, if the trace says whose it is
 
 
+class WhereVerdict(Struct, frozen=True):
+    """What `rangesvc where` said of a rank when it was dumped."""
+
+    suspect: bool
+    path: tuple[str, ...]
+    #: For how long the other ranks had waited.
+    waited_ns: int
+    text: str
+
+
 @dataclass
 class Identity:
     """What a trace says of one of its processes."""
@@ -191,6 +202,9 @@ class Identity:
     parent_pid: int | None = None
     run: str | None = None
     epoch_offset_ns: int = 0
+    #: A dump lacks ranges that ended before this time.
+    complete_from_ns: int | None = None
+    where: WhereVerdict | None = None
     #: True if the pid only groups the tracks of a device. None if the trace does not say.
     is_device: bool | None = None
 

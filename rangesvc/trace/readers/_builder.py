@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -24,6 +25,7 @@ from rangesvc.trace.model import (
     Stream,
     Thread,
     Timeline,
+    WhereVerdict,
     Work,
     rank_in_title,
 )
@@ -204,10 +206,13 @@ class Builder:
     @staticmethod
     def _add_header(identity: Identity, header: dict[str, Any]) -> None:
         """A recording's, which may have been merged into another trace."""
-        kinds = {"rank": int, "host": str, "run": str, "parent_pid": int, "epoch_offset_ns": int}
+        kinds: dict[str, type] = {"host": str, "run": str}
+        kinds |= dict.fromkeys(("rank", "pid", "parent_pid", "epoch_offset_ns", "complete_from_ns"), int)
         for key, kind in kinds.items():
             if type(header.get(key)) is kind:
                 setattr(identity, key, header[key])
+        with suppress(msgspec.ValidationError):
+            identity.where = msgspec.convert(header.get("where"), WhereVerdict)
 
     def timeline(self, path: object, producer: str, is_json: bool = False) -> Timeline:
         names, calls = list(self.names.numbers), self.calls.table(Calls)

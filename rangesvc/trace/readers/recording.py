@@ -44,7 +44,8 @@ def _read(file: TraceFile) -> Timeline:
         reader.add([event for event in events if event.cat != "rangesvc.flow" or event.ph == "i"])
     timeline = reader.finish(stream.path)
     timeline.skipped += stream.skipped
-    timeline.rank = reader.rank
+    if len(timeline.identities) < 2:  # in a dump of several processes, each has only its own rank
+        timeline.rank = reader.rank
     return timeline
 
 

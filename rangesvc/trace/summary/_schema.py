@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from rangesvc.trace.model import WhereVerdict
 from rangesvc.trace.summary._document import Document
 from rangesvc.trace.summary.budget import Budget, KindName
 from rangesvc.trace.summary.metrics import DECLARED
@@ -144,6 +145,10 @@ class Source(Struct):
     first_step: int | None = None
     last_step: int | None = None
     gpu_events: int = 0
+    #: A dump whose ring had lost its oldest ranges.
+    is_cut: bool = False
+    #: Only a dump of a whole job has this.
+    where: WhereVerdict | None = None
 
 
 class Failure(Struct):

@@ -7,7 +7,7 @@ from statistics import median_low
 
 from rangesvc.trace.job.stragglers._sentences import RECORD_WAITS, duration
 from rangesvc.trace.job.stragglers._slow import Verdict
-from rangesvc.trace.summary import Straggler, Summary, job_ranks
+from rangesvc.trace.summary import Source, Straggler, Summary, job_ranks
 from rangesvc.waits import STUCK_TIMES, Odds, Path, Place, Waits, find_suspects, find_waiting
 
 #: Recordings that are killed together can end this far apart.
@@ -16,7 +16,30 @@ _SHORTEST_WITHOUT_STEPS_NS = 1_000_000_000
 
 
 def find_hang(summary: Summary) -> Verdict | None:
-    """None if the job did not hang."""
+    """None if the job did not hang. In a dump, `where` has the last word: it knew who was stopped or dead."""
+    own = _by_open_ranges(summary)
+    sources = [source for source in summary.sources if source.job_rank is not None]
+    seen = [(source, source.where) for source in sources if source.where]
+    if not seen or len(seen) < len(sources):
+        return own
+    suspects = [
+        Straggler(
+            source.job_rank or 0, where.path, where.waited_ns, where.text, None, _last_step(source), True
+        )
+        for source, where in seen
+        if where.suspect
+    ]
+    named = {(each.rank, each.path) for each in own.stragglers} if own else set()
+    if named == {(each.rank, each.path) for each in suspects}:
+        return own
+    return Verdict(suspects) if suspects else Verdict([], seen[0][1].text)
+
+
+def _last_step(source: Source) -> list[int]:
+    return [] if source.last_step is None else [source.last_step]
+
+
+def _by_open_ranges(summary: Summary) -> Verdict | None:
     if not summary.open_ranges:
         return None
     places, waits = _places(summary), Waits(bool(summary.steps), summary.is_communication)

@@ -74,10 +74,13 @@ def _whole_trace(attribution: Attribution, trusted: NDArray[np.bool_]) -> Period
     if not len(starts):
         return Periods()
     end = np.concatenate([slices.end, calls.end, work.end[trusted]]).max()
+    start, thread = starts.min(), _main_thread(attribution)
+    if thread != NONE and (known := timeline.identity_of(timeline.threads[thread].pid).complete_from_ns):
+        start = max(start, min(known, end - 1))
     return Periods(
         step=[NONE],
-        thread=[_main_thread(attribution)],
-        start=[starts.min()],
+        thread=[thread],
+        start=[start],
         range_end=[end],
         end=[end],
         between=[0],
