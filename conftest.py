@@ -54,6 +54,12 @@ def libroctx64():
 
 
 @pytest.fixture(scope="session")
+def prometheus():
+    """The path of Prometheus's server. `promtool` is beside it."""
+    return _require_tool("prometheus", TOOLS / "prometheus", shutil.which("prometheus"))
+
+
+@pytest.fixture(scope="session")
 def shared_traces():
     """A folder of traces from real GPUs, which are kept beside the repository."""
     folder = ROOT.parent / "shared" / "traces"

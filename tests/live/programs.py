@@ -111,11 +111,13 @@ class Host(contextlib.ExitStack):
         super().__init__()
         self.folder, self.live, self.dumps = folder, folder / "live", folder / "dumps"
 
-    def launch(self, command, kind=Program, **variables):
+    def launch(self, command, kind=Program, pass_fds=(), **variables):
         environment = {**os.environ, "RANGE_LIVE": str(self.live), "RANGE_LIVE_MB": "1"}
         environment |= {name: str(value) for name, value in variables.items()}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        child = self.enter_context(kind(command, env=environment, cwd=self.folder, text=True, **pipes))
+        child = self.enter_context(
+            kind(command, env=environment, cwd=self.folder, text=True, pass_fds=pass_fds, **pipes)
+        )
         self.callback(child.kill)
         return child
 

@@ -113,6 +113,9 @@ class Metrics:
         stalled = [((ranks[each],), judged[each]) for each in living if each in judged]
         purpose = "For how long this rank's job has made no progress on this host."
         yield _gauge("rangesvc_stalled_seconds", purpose, ["rank"], stalled, _S)
+        quiet = [((ranks[each],), each.quiet_ns) for each in living if each in judged]
+        purpose = "For how long this rank has been stuck in a range, or has had none."
+        yield _gauge("rangesvc_quiet_seconds", purpose, ["rank"], quiet, _S)
 
 
 def _admit(key: _Key, admitted: set[_Key], most: int) -> bool:

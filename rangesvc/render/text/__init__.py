@@ -6,7 +6,7 @@
 - A diff: the lines of its `table` or `markdown`, its `diff_headline` and its `regressions`.
 - Advice: its `headline`, `stretch_rows` and `blocker_rows`, which the report shows too.
 - Causal curves: `print_curves`.
-- Live processes: `print_where`, and `top_lines`.
+- Live processes: `print_where` or its `where_lines`, and `top_lines`.
 """
 
 from typing import TYPE_CHECKING
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from rangesvc.render.text._diff import markdown, regressions, table
     from rangesvc.render.text._diff_verdict import diff_headline
     from rangesvc.render.text._top import top_lines
-    from rangesvc.render.text._where import print_where
+    from rangesvc.render.text._where import print_where, where_lines
 else:  # each brings its own analysis
     __getattr__ = lazy_names(
         __name__,
@@ -39,7 +39,7 @@ else:  # each brings its own analysis
         _diff="markdown regressions table",
         _diff_verdict="diff_headline",
         _top="top_lines",
-        _where="print_where",
+        _where="print_where where_lines",
     )
 from rangesvc.trace.model import short_kernel_name
 
@@ -66,4 +66,5 @@ __all__ = [
     "stretch_rows",
     "table",
     "top_lines",
+    "where_lines",
 ]
