@@ -78,6 +78,16 @@ def sleepy_jobs(tmp_path_factory):
 
 
 @pytest.fixture
+def host(tmp_path, monkeypatch):
+    """Starts live programs and `watch`, on a folder of live files that this process reads too."""
+    from tests.live.programs import Host
+
+    with Host(tmp_path) as host:
+        monkeypatch.setenv("RANGE_LIVE", str(host.live))
+        yield host
+
+
+@pytest.fixture
 def run_python(tmp_path):
     """Runs source code in a new interpreter, in `tmp_path`, with no RANGE_* variable but those in `env`."""
 

@@ -39,7 +39,7 @@ groups:
 
       - alert: Straggler
         expr: |
-          rank:rangesvc_work_seconds:rate5m > on (job, range) group_left
+          rank:rangesvc_work_seconds:rate5m > on (job, range) group_left ()
             (1.3 * quantile by (job, range) (0.5, rank:rangesvc_work_seconds:rate5m) + 0.1)
         for: 10m
         labels: { severity: warning }

@@ -67,15 +67,15 @@ def test_its_queries_give_the_right_counts(prometheus, tmp_path):
         odd = f"rangesvc_range_seconds_count{{range={json.dumps(ODD_NAME)}}}"
         assert query(odd) == {"0": 7, "1": 7}
 
+        with _opener.open(watch.url) as reply:
+            lint = subprocess.run([prometheus.with_name("promtool"), "check", "metrics"], input=reply.read())
+        assert lint.returncode == 0
+        watched = {key[0] for key in watch.samples()}
+        assert set(re.findall(r"(?<!:)rangesvc_\w+", (RULES / "alerts.yml").read_text())) <= watched
+
         ranks[0].go_on().wait()
         ranks[1].die()
         eventually(lambda: query('rangesvc_processes{state="dead"} > 0') == {"1": 1})
         assert query(odd) == {"0": 8, "1": 7}
         assert query("sum(resets(rangesvc_range_seconds_bucket[1h]))") == {None: 0}
         assert query("min_over_time(up[1h])") == {None: 1}
-
-        with _opener.open(watch.url) as reply:
-            lint = subprocess.run([prometheus.with_name("promtool"), "check", "metrics"], input=reply.read())
-        assert lint.returncode == 0
-        watched = {key[0] for key in watch.samples()}
-        assert set(re.findall(r"(?<!:)rangesvc_\w+", (RULES / "alerts.yml").read_text())) <= watched

@@ -36,5 +36,5 @@ def verdict_on(process: Process, verdicts: Verdicts) -> dict[str, object] | None
 
 
 def _innermost_ns(position: Position) -> int:
-    thread = position.last_ended or position.main_thread
-    return thread.open[-1].ns if thread and thread.open else 0
+    threads = position.main_thread, position.last_ended
+    return max((thread.open[-1].ns for thread in threads if thread and thread.open), default=0)

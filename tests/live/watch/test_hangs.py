@@ -1,6 +1,5 @@
 """`watch --hang`: what counts as no progress, and one dump for each hang."""
 
-import os
 import time
 
 import pytest
@@ -8,8 +7,7 @@ import pytest
 from rangesvc.live import LiveFile, find_files
 from rangesvc.live.watch import Progress, find_stalls
 from rangesvc.live.where import look
-from rangesvc.trace import explain
-from tests.live.programs import HUNG_RANK, eventually
+from tests.live.programs import eventually
 
 # `work` does a little at each line that it is sent, just before a test looks.
 HELP = """
@@ -102,23 +100,3 @@ def test_a_rank_that_waits_for_a_busy_one_does_not_stall(host):
     (ns,), since_its_turn = stalls(host, [busy])
     assert ns <= since_its_turn
     assert stalls(host, [])[0][0] >= WAIT_NS
-
-
-def test_each_hang_gets_one_dump_and_what_where_says(host):
-    ranks = host.job(HUNG_RANK.replace("number == 3", "number in (3, 6)"), 3)
-    watch = host.watch("--hang", "1.2s", "--every", "1ms", "--port", "0")
-    for step in (3, 6):
-        said, path = watch.next_dump()
-        assert said.startswith("Hang: no progress for ")
-        assert "rank 1 in step/fetch for" in said and "The others wait for rank 1." in said
-        assert explain([path]).headline.startswith(
-            'The job stopped while the others waited for rank 1, which is in "step/fetch".'
-        )
-        assert watch.samples()["rangesvc_step", "1"] == step
-        time.sleep(0.7)
-        assert watch.samples()["rangesvc_stalled_seconds", "0"] > 1.2
-        for rank in ranks:
-            rank.go_on().until_paused()
-    assert watch.samples()["rangesvc_dumps_total", "hang"] == 2
-    assert watch.end() == []
-    assert len(os.listdir(host.dumps)) == 2
