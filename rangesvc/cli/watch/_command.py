@@ -16,7 +16,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 from rangesvc.cli._live import Processes
 from rangesvc.cli._messages import UsageError
 from rangesvc.cli.watch._dumps import Dumps, say, warn
-from rangesvc.cli.watch._watcher import POLL_SECONDS, Watcher
+from rangesvc.cli.watch._watcher import GLANCE_SECONDS, Watcher
 from rangesvc.live.watch import DumpFolder, Limit
 
 _DEFAULT_PORT = 9877
@@ -116,8 +116,8 @@ def execute(options: argparse.Namespace) -> int:
         say(doing)
         while not signals:
             watcher.judge()
-            time.sleep(POLL_SECONDS)
-            watcher.poll()
+            time.sleep(GLANCE_SECONDS)
+            watcher.keep_up()
         watcher.finish()
     return 0
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
@@ -18,8 +17,9 @@ from rangesvc.live.watch import Limit, Metrics, Progress, SlowRanges, Stall, fin
 from rangesvc.live.where import Position, format_age, look, where
 from rangesvc.render.text import where_lines
 
-POLL_SECONDS = 0.05
-_SECONDS_BETWEEN_JUDGEMENTS = 0.5
+GLANCE_SECONDS = 0.05
+_SECONDS_BETWEEN_POLLS = 0.25
+_MOST_SECONDS_BETWEEN_JUDGEMENTS = 5
 _MOST_DEPARTED = 8
 
 
@@ -47,7 +47,7 @@ class Watcher(Collector):
         #: Processes that exited while their slow ranges awaited a dump, and what to say of each.
         self._departed: list[tuple[Snapshot, str]] = []
         self._polled_at: float | None = None
-        self._judged_at = -_SECONDS_BETWEEN_JUDGEMENTS
+        self._glanced_at = self._judge_at = 0.0
         self._is_finished = False
 
     def poll(self) -> None:
@@ -56,6 +56,20 @@ class Watcher(Collector):
             self._followed = {each.file: each for each in self._processes.read(self._follow, self._leave)}
             self._metrics.keep_only(self._followed.values())
             self._polled_at = time.monotonic()
+
+    def keep_up(self) -> None:
+        """Polls if that is due. In between, it reads only the rings that fill fast."""
+        now = time.monotonic()
+        if now - (self._polled_at or 0) >= _SECONDS_BETWEEN_POLLS:
+            self.poll()
+        elif self._limits and now - self._glanced_at >= GLANCE_SECONDS:
+            with self._turn:
+                self._processes.read_again(self._followed, self._glance)
+            self._glanced_at = now
+
+    def _glance(self, file: LiveFile) -> None:
+        if (slow := self._followed[file].slow) and slow.is_behind:
+            slow.poll()
 
     def _follow(self, file: LiveFile) -> _Followed:
         followed = self._followed.get(file) or _Followed(
@@ -103,16 +117,19 @@ class Watcher(Collector):
 
     def judge(self) -> None:
         """Saves the dumps that are due."""
-        if self._hang_ns and time.monotonic() - self._judged_at >= _SECONDS_BETWEEN_JUDGEMENTS:
+        if self._hang_ns and time.monotonic() >= self._judge_at:
             with self._turn:
                 self._refresh()
-            self._judged_at = time.monotonic()
+            self._judge_at = time.monotonic() + min(
+                self._hang_ns / 1e9 / 10, _MOST_SECONDS_BETWEEN_JUDGEMENTS
+            )
             for stall in self._stalls:
                 self._judge_stall(stall, self._hang_ns)
         if self._dumps.is_due("slow"):
             self._save_slow()
 
     def finish(self) -> None:
+        self.poll()
         self._save_slow()
         with self._turn:
             self._is_finished = True
@@ -129,7 +146,7 @@ class Watcher(Collector):
                 say(line)
         is_saved = any(each.hang_is_saved for each in stall.stalled)
         if not is_saved and self._dumps.is_due("hang"):
-            is_saved = self._dumps.save("hang", self._snapshots(stall.job), self._keep_up) is not None
+            is_saved = self._dumps.save("hang", self._snapshots(stall.job), self.keep_up) is not None
             self._metrics.dumps["hang"] += is_saved
         for each in stall.stalled:
             each.hang_is_told, each.hang_is_saved = True, is_saved
@@ -143,15 +160,15 @@ class Watcher(Collector):
             # A rank may be slow because it waits for another.
             jobs = [stall.stalled for stall in self._stalls if any(each in slowed for each in stall.stalled)]
             processes = list(dict.fromkeys([*slowed, *(each for job in jobs for each in job)]))
-            departed, self._departed = self._departed, []
 
         def snapshots() -> Iterator[Snapshot]:
             yield from self._snapshots(processes, with_slow=True)
-            for snapshot, text in departed:
+            for _ in range(len(self._departed)):
+                snapshot, text = self._departed.pop(0)
                 say(text)
                 yield snapshot
 
-        self._metrics.dumps["slow"] += self._dumps.save("slow", snapshots(), self._keep_up) is not None
+        self._metrics.dumps["slow"] += self._dumps.save("slow", snapshots(), self.keep_up) is not None
 
     def _snapshots(self, processes: list[_Followed], with_slow: bool = False) -> Iterator[Snapshot]:
         with self._turn:
@@ -173,9 +190,3 @@ class Watcher(Collector):
         except LiveError as error:
             warn(str(error))
             return None
-
-    def _keep_up(self) -> None:
-        """The rings do not wait for a dump to be written."""
-        if time.monotonic() - (self._polled_at or 0) >= POLL_SECONDS:
-            with suppress(OSError):
-                self.poll()

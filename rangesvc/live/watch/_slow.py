@@ -14,6 +14,7 @@ from rangesvc.live.dump import Kept
 #: The most ranges that are copied for those that are open, and again for the slow ones that await a dump.
 MOST_COPIED = 100_000
 MOST_WAITING = 100
+_MOST_UNREAD = 1000  # a small part of the smallest ring
 
 
 class Limit(NamedTuple):
@@ -54,11 +55,18 @@ class SlowRanges:
         self._judged: set[int] = set()
         self._waiting: list[Slow] = []
         self._found = 0
+        #: What is slow at that look was so before we began.
         self._is_first_look = not from_its_start
+        self._has_died = False
 
     @property
     def has_some(self) -> bool:
         return bool(self._waiting)
+
+    @property
+    def is_behind(self) -> bool:
+        """Far cheaper than `poll`."""
+        return not self._has_died and self._file.ring_head() - self._since > _MOST_UNREAD
 
     def take(self) -> tuple[list[Slow], int]:
         """The slowest since the last call, slowest first, and how many there were in all."""
@@ -67,27 +75,31 @@ class SlowRanges:
         return taken
 
     def poll(self) -> None:
+        if self._has_died:
+            return
         # What lies past this head is read again next time, since its parents may be too new to be known.
         head = self._file.ring_head()
         now_open = {each.id: each for each in self._file.open_ranges() if self._is_followed(each.path)}
+        if head == self._since and not now_open and not self._is_first_look:
+            return
         history, process = self._file.history(self._since), self._file.process()
         self._lost_until_ns = max(self._lost_until_ns, history.lost_until_ns(process.now_ns))
-        slow = [each for each in history.longer_than(self._least_ns) if self._is_slow(each, process.now_ns)]
-        if self._is_first_look:  # those ended before we began
-            self._judged, self._is_first_look = {each.id for each in slow}, False
-        new = [each for each in slow if each.id not in self._judged]
-
-        followed = {*self._open, *now_open, *(each.id for each in new)}
-        self._copies |= {key: each for key, each in now_open.items() if key not in self._copies}
-        self._copies |= {each.id: each for each in history.within(followed)}
+        candidates = history.longer_than(self._least_ns)
         if process.state == "dead":  # as a worker is, when its server times it out
-            dying = [each for each in now_open.values() if self._is_slow(each, process.now_ns)]
-            new += [each for each in dying if each.id not in self._judged]
-            slow += dying
+            candidates = list((now_open | {each.id: each for each in candidates}).values())
+            # It may have died during this look.
+            self._has_died = head == self._file.ring_head()
+        slow = [each for each in candidates if self._is_slow(each, process.now_ns)]
+        new = [] if self._is_first_look else [each for each in slow if each.id not in self._judged]
+
+        self._copies |= {key: each for key, each in now_open.items() if key not in self._copies}
+        followed = {*self._open, *now_open, *(each.id for each in new)}
+        self._copies |= {each.id: each for each in history.within(followed)}
         if new:
             self._add(new, process.now_ns)
         self._tidy([*self._open, *now_open])
         self._since, self._open, self._judged = head, now_open, {each.id for each in slow}
+        self._is_first_look = False
 
     def _is_slow(self, each: Range, now_ns: int) -> bool:
         limit_ns = self._limit_of(each.path)

@@ -7,7 +7,7 @@ import pytest
 
 from rangesvc.cli import main
 from rangesvc.live import LiveFile, find_files
-from rangesvc.live.dump import take_snapshot
+from rangesvc.live.dump import take_snapshot, write_recording
 from rangesvc.live.watch import DumpFolder, Limit, SlowRanges, _slow
 from rangesvc.trace import summarise
 
@@ -118,3 +118,36 @@ def test_a_bad_option_gets_one_line(options, capsys):
         main(["watch", *options])
     (line,) = capsys.readouterr().err.splitlines()
     assert repr(options[1].rpartition("a=")[2]) in line
+
+
+def test_what_was_slow_before_it_began_is_not_found_though_its_process_died_in_it(host):
+    host.start('with annotate("request"): pass\nwith annotate("request"): spin(1); pause()').die()
+    file = host.enter_context(LiveFile(*find_files(host.live)))
+    counts = []
+    for from_its_start in (False, True):
+        finder = SlowRanges(file, [Limit("request", 1)], from_its_start)
+        for _ in range(2):
+            finder.poll()
+        counts.append(finder.take()[1])
+    assert counts == [0, 2]
+
+
+def test_the_overwritten_steps_after_a_slow_one_are_not_time_between_steps(host):
+    program = host.start("""
+    for number in rangesvc.steps(range(30)):
+        spin(1000)
+        time.sleep(0.01)
+        if number == 1:
+            pause()
+    pause()
+    """)
+    file = host.enter_context(LiveFile(*find_files(host.live)))
+    finder = SlowRanges(file, [Limit("step", 1)], from_its_start=True)
+    finder.poll()
+    program.go_on().until_paused()
+    with (path := host.folder / "dump.json").open("wb") as output:
+        write_recording([take_snapshot(file, {}, [each.kept for each in finder.take()[0]])], output.write)
+    summary = summarise([path])
+    assert summary.steps[0].number == 0 and summary.steps[1].number > 20
+    assert (summary.budget.period_ns[0], summary.budget.between_ns[0]) == (summary.steps[0].cpu_ns, 0)
+    assert summary.budget.pace_ns[0] == summary.steps[0].cpu_ns

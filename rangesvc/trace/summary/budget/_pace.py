@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rangesvc.trace.model import NONE, Column, Timeline, gather, rows_by_value
-from rangesvc.trace.summary.budget._periods import Periods
+from rangesvc.trace.summary.budget._periods import Periods, complete_from
 
 _EARLIEST, _LATEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
@@ -27,10 +27,13 @@ def find_pace(timeline: Timeline, periods: Periods, trusted: NDArray[np.bool_]) 
     begins = np.maximum(periods.start, backlog_end)
 
     pace = np.zeros(len(periods), dtype=np.int64)
-    for _, rows in rows_by_value(periods.thread):
+    for thread, rows in rows_by_value(periods.thread):
         last, end = rows[-1], int(periods.end[rows[-1]])
         if len(rows) > 1 and not periods.between[last]:
             # No step follows the last, so it is given the usual time between steps.
             end = max(end, int(periods.range_end[last]) + int(np.median(periods.between[rows[:-1]])))
         pace[rows] = np.diff(np.minimum(begins[rows], end), append=end)
+        if known := complete_from(timeline, thread):
+            lone = rows[periods.range_end[rows] < known]
+            pace[lone] = periods.end[lone] - periods.start[lone]
     return pace

@@ -6,7 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rangesvc.trace.attribution import Attribution
-from rangesvc.trace.model import NONE, Calls, Column, Table, rows_by_value, sum_by_group, union_by_group
+from rangesvc.trace.model import (
+    NONE,
+    Calls,
+    Column,
+    Table,
+    Timeline,
+    rows_by_value,
+    sum_by_group,
+    union_by_group,
+)
 
 _EARLIEST = np.iinfo(np.int64).min
 
@@ -47,6 +56,11 @@ def find_periods(attribution: Attribution, trusted: NDArray[np.bool_]) -> Period
             rows = rows[:-1]
         end[rows[:-1]] = steps.start[rows[1:]]
         between[rows[:-1]] = np.maximum(end[rows[:-1]] - steps.end[rows[:-1]], 0)
+    # In a dump, the steps that followed a slow one may have been overwritten.
+    for thread, rows in rows_by_value(steps.thread):
+        if known := complete_from(attribution.timeline, thread):
+            lone = rows[steps.end[rows] < known]
+            end[lone], between[lone] = steps.end[lone], 0
     periods = Periods(
         step=np.arange(len(steps)),
         thread=steps.thread,
@@ -75,7 +89,7 @@ def _whole_trace(attribution: Attribution, trusted: NDArray[np.bool_]) -> Period
         return Periods()
     end = np.concatenate([slices.end, calls.end, work.end[trusted]]).max()
     start, thread = starts.min(), _main_thread(attribution)
-    if thread != NONE and (known := timeline.identity_of(timeline.threads[thread].pid).complete_from_ns):
+    if known := complete_from(timeline, thread):
         start = max(start, min(known, end - 1))
     return Periods(
         step=[NONE],
@@ -85,6 +99,11 @@ def _whole_trace(attribution: Attribution, trusted: NDArray[np.bool_]) -> Period
         end=[end],
         between=[0],
     )
+
+
+def complete_from(timeline: Timeline, thread: int) -> int | None:
+    """A dump lacks some of this thread's ranges that ended earlier."""
+    return None if thread == NONE else timeline.identity_of(timeline.threads[thread].pid).complete_from_ns
 
 
 def _main_thread(attribution: Attribution) -> int:
