@@ -87,13 +87,24 @@ def _main_tid(
 
 
 def _last_ended(ended: list[Range], still_open: list[Range]) -> list[Range]:
-    """The last range to end, its last child, and so on down."""
-    chain = ended[-1:]
-    if not chain or (still_open and still_open[-1].start_ns > chain[0].start_ns):
+    """The last range to end, its last child, and so on down. It passes over a brief clean-up."""
+    if not ended or (still_open and still_open[-1].start_ns > ended[-1].start_ns):
         return []
-    for each in reversed(ended):
-        if each.parent == chain[-1].id and each.path[:-1] == chain[-1].path:
-            chain.append(each)
+
+    def length(each: Range) -> int:
+        return (each.end_ns or 0) - each.start_ns
+
+    def last_of(ranges: list[Range]) -> Range:
+        last_ns = ranges[-1].end_ns or 0
+        return max(
+            (each for each in ranges if 10 * (last_ns - (each.end_ns or 0)) <= length(each)), key=length
+        )
+
+    chain = [last_of([each for each in ended if each.parent == ended[-1].parent])]
+    while children := [
+        each for each in ended if each.parent == chain[-1].id and each.path[:-1] == chain[-1].path
+    ]:
+        chain.append(last_of(children))
     return chain
 
 

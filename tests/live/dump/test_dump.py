@@ -259,3 +259,15 @@ def test_bad_input_gets_one_line_and_no_file(host, capsys, monkeypatch, argument
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert [each.name for each in host.folder.iterdir()] == ["live"]
+
+
+def test_ranks_whose_wait_ended_in_an_error_and_a_brief_clean_up_still_waited(host):
+    ranks = host.job(
+        HUNG_RANK.replace("\npause()", "\n    if number == 3:\n        spin(1, 'clean up'); pause()"), 3
+    )
+    time.sleep(1.2)
+    for rank in ranks[0], ranks[2]:
+        rank.go_on().until_paused()
+    for rank in ranks:
+        rank.die()
+    assert explain([dump(host)]).headline.startswith("The job stopped while the others waited for rank 1,")
