@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 from array import array
-from contextlib import suppress
 
 from rangesvc._core import Live
 from rangesvc._runtime import Activity, ActivityAnnotator
@@ -21,6 +20,7 @@ from rangesvc._util.live import (
     hold,
     pack_header,
     process_identity,
+    remove,
     sweep,
 )
 
@@ -72,8 +72,7 @@ class LiveAnnotator(ActivityAnnotator):
     def close(self) -> None:
         rank_listeners.remove(self._state_rank)
         if self._owner == os.getpid() and not _is_crashing():
-            with suppress(OSError):
-                os.unlink(self.path)
+            remove(self.path)
 
 
 Annotator = LiveAnnotator
@@ -119,8 +118,7 @@ def _create(path: str, size: int) -> Live:
         live.set_rank(*_rank_and_size())
         os.rename(f"{path}.new", path)
     except BaseException:
-        with suppress(OSError):
-            os.unlink(f"{path}.new")
+        remove(f"{path}.new")
         raise
     finally:
         os.close(fd)

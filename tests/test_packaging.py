@@ -100,7 +100,7 @@ def test_the_wheel_holds_every_module_and_data_file(source, wheel_files):
         f"{package}/{path.relative_to(source / folder)}"
         for folder, package in [("rangesvc", "rangesvc"), ("backends", "rangesvc/backends")]
         for path in (source / folder).rglob("*.*")
-        if path.suffix not in (".c", ".h")
+        if path.suffix not in (".c", ".h", ".pyc")
     }
     assert expected - wheel_files == set()
 

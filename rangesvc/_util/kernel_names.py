@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable
 from functools import cache
 
+from rangesvc._util.signals import raise_if_interruption
+
 _DESCRIPTOR = re.compile(r"(\.kd| \[clone \.kd\]| \(\.kd\))$")
 _ANONYMOUS = re.compile(r"\(anonymous namespace\)::|<unnamed>::")
 _MANGLED = re.compile("_ZN?")
@@ -17,7 +19,8 @@ _LENGTH = re.compile(r"L?(\d{1,4})")
 def _demangler() -> Callable[[str], str]:
     try:
         library = ctypes.CDLL("libstdc++.so.6")
-    except OSError:
+    except OSError as error:
+        raise_if_interruption(error)
         library = ctypes.CDLL(None)  # macOS has the function in its system library
     if not hasattr(library, "__cxa_demangle"):
         return str

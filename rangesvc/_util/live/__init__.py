@@ -1,6 +1,6 @@
 """What the writer and the readers of live files share: the layout, and the folder that holds them."""
 
-from rangesvc._util.live._folder import SUFFIX, default_folder, hold, is_held, process_identity, sweep
+from rangesvc._util.live._folder import SUFFIX, default_folder, hold, is_held, process_identity, remove, sweep
 from rangesvc._util.live._layout import (
     BUCKET_EDGES,
     HEADER_SIZE,
@@ -21,6 +21,7 @@ __all__ = [
     "is_held",
     "pack_header",
     "process_identity",
+    "remove",
     "sweep",
     "unpack_header",
 ]

@@ -64,10 +64,15 @@ def sweep(folder: str) -> None:
         age = time.time() - changed
         room -= size
         if (room < 0 or age > _KEPT_SECONDS) if path.endswith(SUFFIX) else age > _SECONDS_TO_CREATE:
-            try:
-                os.unlink(path)
-            except OSError as error:
-                raise_if_interruption(error)
+            remove(path)
+
+
+def remove(path: str) -> None:
+    """It may have gone already, or its folder may no longer be ours to change."""
+    try:
+        os.unlink(path)
+    except OSError as error:
+        raise_if_interruption(error)
 
 
 def _status_if_dead(path: str) -> os.stat_result | None:

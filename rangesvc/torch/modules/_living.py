@@ -5,13 +5,13 @@ from __future__ import annotations
 import weakref
 from typing import TypeVar
 
-_Object = TypeVar("_Object")
+Item = TypeVar("Item")
 
 
-class Living(dict[int, "weakref.ref[_Object]"]):
-    def add(self, item: _Object) -> None:
+class Living(dict[int, "weakref.ref[Item]"]):
+    def add(self, item: Item) -> None:
         key = id(item)
         self[key] = weakref.ref(item, lambda _: self.pop(key, None))
 
-    def objects(self) -> list[_Object]:
+    def objects(self) -> list[Item]:
         return [item for reference in list(self.values()) if (item := reference()) is not None]
