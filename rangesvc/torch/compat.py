@@ -15,6 +15,7 @@ from rangesvc._util import raise_if_interruption, warn_once
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import CodeType
     from typing import Any, TypeVar
 
     _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -175,8 +176,8 @@ AUTOGRAD_THREAD_PREFIX = b"pt_autograd"
 COMPILED_CALL, EAGER_CALL = "_compiled_call_impl", "_call_impl"
 COMPILED_CLASS = "OptimizedModule"
 COMPILED_CHILD = "_orig_mod"
-#: The children under which torch.compile, activation checkpointing and FSDP1 keep what they wrap.
-WRAPPED_CHILDREN = (COMPILED_CHILD, "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
+#: The children under which torch.compile, activation checkpointing, FSDP1 and Fabric keep what they wrap.
+WRAPPED_CHILDREN = (COMPILED_CHILD, "_checkpoint_wrapped_module", "_fsdp_wrapped_module", "_forward_module")
 #: The parts of Dynamo's name for a module that the user's name for it lacks.
 UNNAMED_STEPS = ("_modules", COMPILED_CHILD, "_checkpoint_wrapped_module")
 #: Set on a compiled graph that takes its inputs as one list.
@@ -197,6 +198,9 @@ PAUSES = {
         "transformers.trainer:Trainer.save_model",
         "lightning.pytorch.trainer.trainer:Trainer.save_checkpoint",
         "pytorch_lightning.trainer.trainer:Trainer.save_checkpoint",
+        "lightning.fabric.fabric:Fabric.save",
+        "lightning_fabric.fabric:Fabric.save",
+        "accelerate.accelerator:Accelerator.save_state",
     ),
 }
 
@@ -264,6 +268,11 @@ def may_compile_autograd() -> bool:
     )
 
 
+def is_in_backward() -> bool:
+    """Whether a backward pass is running on this thread. This needs the feature "training"."""
+    return bool(sys.modules[__name__].backward_task_id() != -1)
+
+
 def only_chooses_a_call(module_call: object) -> bool:
     """Whether this `nn.Module.__call__` does no more than pick COMPILED_CALL, if set, or EAGER_CALL."""
     return getattr(getattr(module_call, "__code__", None), "co_names", None) == (COMPILED_CALL, EAGER_CALL)
@@ -295,7 +304,23 @@ def profiles_all_threads(profile: Any) -> bool:
     return any(own == on != off for own, on, off in zip(config.__getstate__(), wide, plain, strict=True))
 
 
+# A warning's `stacklevel` passes over a frame whose file's name holds "importlib" and "_bootstrap".
+_UNCOUNTED = " (which warnings skip, as they do importlib._bootstrap)"
+_uncounted_code: dict[tuple[str, CodeType], CodeType] = {}
+
+
 def passes_through(function: _Function) -> _Function:
+    """For a frame that we add between the program's. No `stacklevel` counts it, and it is `left_alone`."""
+    code = function.__code__
+    key = code.co_filename, code
+    if key not in _uncounted_code:
+        function.__code__ = code.replace(co_filename=code.co_filename + _UNCOUNTED)
+        _uncounted_code[key] = left_alone(function).__code__
+    function.__code__ = _uncounted_code[key]
+    return function
+
+
+def left_alone(function: _Function) -> _Function:
     """Dynamo leaves this frame alone, and still compiles what it calls."""
     return _skip_frame(function, callees_too=False)
 

@@ -36,23 +36,27 @@ _lock = RLock()
 labels_of: dict[int, list[Label]] = {}  # by the module's id; the newest is in force
 _watchers: dict[int, weakref.ref[nn.Module]] = {}
 _plain_call = nn.Module.__call__
+#: What makes the call outside the compiler: `_plain_call`, or else a stand-in for it.
+eager_call: Callable[..., Any] = _plain_call
 
 
 @wraps(_plain_call)
 @passes_through
 def _call_in_range(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-    if is_dynamo_compiling() or not is_heard() or not (labels := labels_of.get(id(self)) or _borrowed(self)):
+    if is_dynamo_compiling():
         return _plain_call(self, *args, **kwargs)
+    if not is_heard() or not (labels := labels_of.get(id(self)) or _borrowed(self)):
+        return eager_call(self, *args, **kwargs)
     label = labels[-1]
     if label.is_wrapped and _is_innermost(label.forward):
-        return _plain_call(self, *args, **kwargs)
+        return eager_call(self, *args, **kwargs)
     scope = _with_shapes(label.forward, args, kwargs) if label.shapes else label.forward
     backward, output = label.backward, None
     try:
         enter(scope)
         if backward:
             begin_forward(backward)
-        output = _plain_call(self, *args, **kwargs)
+        output = eager_call(self, *args, **kwargs)
         return output
     finally:
         try:
@@ -137,9 +141,10 @@ _is_wrapping = False
 
 def wrap_calls() -> Callable[..., Any]:
     """Returns the shortest way to call a module that has no label."""
-    global _plain_call, _is_wrapping
+    global _plain_call, eager_call, _is_wrapping
     if not _is_wrapping:  # otherwise another library has wrapped our wrapper, and still calls it
-        _plain_call, _is_wrapping = nn.Module.__call__, True
+        _plain_call = eager_call = nn.Module.__call__
+        _is_wrapping = True
         nn.Module.__call__ = _call_in_range  # type: ignore[method-assign]
     return _plain_call if nn.Module.__call__ is _call_in_range else nn.Module.__call__
 

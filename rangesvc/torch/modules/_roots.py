@@ -17,7 +17,7 @@ from rangesvc import _core, _runtime
 from rangesvc._util import raise_if_interruption, warn_once
 from rangesvc.torch import compat
 from rangesvc.torch.backward import install as install_backward
-from rangesvc.torch.compat import COMPILED_CALL, EAGER_CALL, passes_through, uncompiled
+from rangesvc.torch.compat import COMPILED_CALL, EAGER_CALL, left_alone, passes_through, uncompiled
 from rangesvc.torch.modules import _calls
 from rangesvc.torch.modules._annotate import ModuleRanges, annotate_as, class_name, unwrapped
 from rangesvc.torch.modules._calls import labels_of
@@ -29,17 +29,35 @@ _lock = RLock()
 _root_of: dict[int, int] = {}  # by id, for every module that has been seen
 _layers: set[int] = set()  # those that are neither a model nor what a model merely wraps
 _ranges: dict[int, ModuleRanges] = {}  # by the root's id
+_parts: dict[int, _core.Scope] = {}  # by id, for the layers that have been called outside their models
 _namesakes: defaultdict[str, list[weakref.ref[nn.Module]]] = defaultdict(list)
 _wants_layers = False
 _wants_backward = False
 _call_in_range: Callable[..., Any]
+_running: list[None] = []  # an entry for each model that is being called, on any thread
 
 
 @passes_through
 def _meet_and_call(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-    if id(self) not in _root_of:
+    scope = None
+    if (key := id(self)) not in _root_of:
         _meet(self)
-    return _call_in_range(self, *args, **kwargs)
+    elif key in _layers and key not in labels_of:
+        scope = _scope_of_part(self)
+    _running.append(None)
+    try:
+        if scope is None:
+            return _call_in_range(self, *args, **kwargs)
+        with scope:
+            return _call_in_range(self, *args, **kwargs)
+    finally:
+        _running.pop()
+
+
+@passes_through
+def _choose_call(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+    compiled = getattr(self, COMPILED_CALL)
+    return (getattr(self, EAGER_CALL) if compiled is None else compiled)(*args, **kwargs)
 
 
 _call_model: Callable[..., Any] = _meet_and_call
@@ -53,7 +71,7 @@ def annotate_every_model() -> None:
 
 
 def decorate_model_calls(decorate: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
-    """Give each model a range, and decorate the calls of all modules that are not known as layers."""
+    """Give each model a range, and decorate the calls of all modules but the layers of a running model."""
     global _call_model
     _call_model = decorate(_call_model)
     _wrap_calls()
@@ -68,18 +86,23 @@ def _wrap_calls() -> None:
     # A model has hundreds of layers. Taking the place of torch's own frame costs half as much as adding one.
     takes_shortcut = compat.only_chooses_a_call(call_unlabelled)
 
+    if takes_shortcut:  # `call` then counts in a warning's `stacklevel`, as the frame that it replaces did
+        _calls.eager_call = _choose_call
+
     @wraps(call_in_range)
-    @passes_through
+    @(left_alone if takes_shortcut else passes_through)
     def call(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if is_dynamo_compiling():
             return call_in_range(self, *args, **kwargs)
-        if (key := id(self)) not in _layers:
+        if (key := id(self)) not in _layers or not _running:
             return _call_model(self, *args, **kwargs)
         if key in labels_of:
             return call_in_range(self, *args, **kwargs)
-        if takes_shortcut and getattr(self, COMPILED_CALL) is None:
+        if not takes_shortcut:
+            return call_unlabelled(self, *args, **kwargs)
+        if getattr(self, COMPILED_CALL) is None:
             return getattr(self, EAGER_CALL)(*args, **kwargs)
-        return call_unlabelled(self, *args, **kwargs)
+        return _choose_call(self, *args, **kwargs)
 
     nn.Module.__call__ = call  # type: ignore[method-assign]
 
@@ -95,6 +118,22 @@ def _meet(module: nn.Module) -> None:
     except Exception as error:
         raise_if_interruption(error)
         warn_once("roots", f"cannot annotate {type(module).__name__}: {type(error).__name__}: {error}")
+
+
+@uncompiled
+def _scope_of_part(layer: nn.Module) -> _core.Scope | None:
+    """A layer that the program calls by itself, as in `model.encoder(x)`, is a model for that call."""
+    if _wants_layers or not _core.is_heard() or is_compiling():
+        return None
+    if compat.is_in_backward():  # activation checkpointing runs layers again
+        return None
+    if id(layer) not in _parts:
+        if get_worker_info() is not None:
+            return None
+        model = unwrapped(layer)[-1]
+        with _lock:
+            _parts[id(layer)] = _core.annotate(_name_of(model), args={"module": class_name(model)})
+    return _parts[id(layer)]
 
 
 def _is_made_by_the_compiler(module: nn.Module) -> bool:
@@ -153,5 +192,6 @@ def _name_of(model: nn.Module) -> str:
 def _forget(key: int) -> None:
     _root_of.pop(key, None)
     _layers.discard(key)
+    _parts.pop(key, None)
     if ranges := _ranges.pop(key, None):
         ranges.remove()

@@ -10,7 +10,6 @@ from rangesvc.torch.training._loop import loop
 from rangesvc.torch.training._wrapping import Arguments, Call, Keywords, wrapped
 
 _BACKWARD = _core.annotate("backward")
-_NO_PASS = -1
 
 
 def install() -> None:
@@ -19,7 +18,7 @@ def install() -> None:
 
 def is_the_programs() -> bool:
     """Reentrant checkpointing runs a pass inside a pass, and the compiler runs one on fake tensors."""
-    return compat.backward_task_id() == _NO_PASS and not is_compiling()
+    return not compat.is_in_backward() and not is_compiling()
 
 
 def fills_gradients(kwargs: Keywords) -> bool:

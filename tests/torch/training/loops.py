@@ -364,6 +364,50 @@ def errors():
     return net
 
 
+class Pair(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder, self.decoder = Net(), Net()
+
+    def forward(self, x):
+        return checkpoint(self.decoder, self.encoder(x), use_reentrant=True)
+
+
+@loop
+def parts_called_directly():
+    net = Pair()
+    optimizer = torch.optim.Adam(net.parameters())
+    for _ in range(3):
+        net.decoder(net(X)).sum().backward()
+        optimizer.step()
+    for _ in range(2):
+        net.decoder(net.encoder(X)).sum().backward()
+        optimizer.step()
+    return net
+
+
+def warn_at_each_level(*args):
+    for level in range(2, 9):
+        warnings.warn(f"level {level}", stacklevel=level)
+
+
+class Warner(torch.optim.SGD):
+    def step(self, closure=None):
+        warn_at_each_level()
+        return super().step(closure)
+
+
+@loop
+def warnings_that_name_a_caller():
+    net = nn.Sequential(nn.Linear(2, 2), nn.Softmax())
+    optimizer = Warner(net.parameters())
+    net[0].register_forward_hook(warn_at_each_level)
+    net[0].bias.register_hook(warn_at_each_level)
+    for batch in loader(collate_fn=lambda rows: warn_at_each_level() or X):
+        optimizer.step(lambda batch=batch: net(net[1](batch)).sum().backward())
+    return net
+
+
 @loop
 def on_a_thread():
     net, optimizer = parts()
@@ -427,8 +471,14 @@ def trial(name, is_on):
         "saved bytes": len(saved.getvalue()),
         "next random number": torch.rand(1).item(),
         "graphs": getattr(net, "graphs", None),
-        "warnings": [str(each.message) for each in caught if "fork" not in str(each.message)],
+        "warnings": [(str(each.message), place_of(each)) for each in caught if "fork" not in str(each.message)],
     }
+
+
+def place_of(warning):
+    """`_roots.py` takes the place of one frame in torch's `module.py`."""
+    name = os.path.basename(warning.filename)
+    return "module.py" if name in ("module.py", "_roots.py") else f"{name}:{warning.lineno}"
 
 
 def main(names):

@@ -60,6 +60,9 @@ EXPECTED = {
     "own_ranges_round_each_part": steps(3, fetch=None, Net=None, optimizer_step=None, forward=2, update=3)
     | {"step/forward/Net": 2, "step/update/optimizer.step": 3, "forward": 1, "forward/Net": 1},
     "errors": steps(6, fetch=3, optimizer_step=3),
+    "parts_called_directly": steps(5, fetch=None, Pair=3) | {"step/Net#2": 2},
+    "warnings_that_name_a_caller": steps(3, Net=None, Sequential=3, Softmax=3)
+    | {"step/Sequential/Softmax": 3},
     "on_a_thread": steps(3, fetch=2, Net=2) | {"fetch": 1, "Net": 1},
     "turned_on_late": steps(3),
     "compiled": steps(3),
