@@ -127,7 +127,14 @@ static void closing_dealloc(Closing *closing) {
     PyObject_GC_UnTrack(closing);
     PyObject *unwinding = take_error();
     if (Py_REFCNT(closing->generator) == 1) {
-        Py_XDECREF(PyObject_CallMethod(closing->generator, "close", NULL));
+        if (unwinding && !PyErr_GivenExceptionMatches(unwinding, PyExc_GeneratorExit)) {
+            /* The argument tells this from a `break`. */
+            Py_XDECREF(PyObject_CallMethod(closing->generator, "throw", "N",
+                                           PyObject_CallOneArg(PyExc_GeneratorExit, Py_True)));
+            if (PyErr_ExceptionMatches(PyExc_GeneratorExit)) PyErr_Clear();
+        } else {
+            Py_XDECREF(PyObject_CallMethod(closing->generator, "close", NULL));
+        }
         contain_error(Py_None);
     }
     Py_DECREF(closing->generator);

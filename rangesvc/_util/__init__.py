@@ -41,6 +41,9 @@ REPLAY_PREFIX = "rangesvc.replay:"
 #: An empty operator of this name, in torch.profiler, says that the range round it continues an earlier one.
 CONTINUED_MARKER = "rangesvc.continued"
 
+#: The mark in a step that an exception ends.
+CUT_SHORT = "cut short"
+
 #: The mark in a fetch that found nothing.
 END_OF_DATA = "end of data"
 
@@ -58,6 +61,7 @@ __all__ = [
     "CAUSAL_VERSION",
     "CONTINUED_MARKER",
     "COZ_ESCAPES",
+    "CUT_SHORT",
     "END_OF_DATA",
     "GRAPHS_FORMAT",
     "OVERWRITTEN",

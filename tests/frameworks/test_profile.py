@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from rangesvc.trace import summarise
 from tests.graphs import standin
 from tests.profiling import counts, environment, files_in, profile, steps_by_rank, write_program
 
@@ -212,6 +213,28 @@ def test_the_whole_steps_of_a_window_that_is_cut_short_are_explained(tmp_path, e
     assert (outcome.code, message in outcome.told) == (code, True), outcome.stderr
     assert "after 8 steps, so only steps 5 to 7 could be recorded" in outcome.told
     assert "mean of 3 steps" in outcome.stdout
+
+
+@pytest.mark.filterwarnings("ignore::rangesvc.trace.TraceWarning")
+def test_a_split_step_counts_whole_and_one_that_an_exception_ends_does_not(tmp_path, tool):
+    name, env = tool
+    ending = """
+    import rangesvc, sys
+    for _ in range(8 if sys.argv[1] == "split" else 0):
+        model(torch.ones(4)).sum().backward()
+        with torch.no_grad():
+            [model(batch) for batch in torch.utils.data.DataLoader(torch.ones(1, 4))]
+        train(1)
+    for index in rangesvc.steps(range(20 if sys.argv[1] == "cut" else 0)):
+        train(1)
+        assert index < 8
+    """
+    command = write_program(tmp_path, LOOP + ending)
+    for case, passes in ("split", 2), ("cut", 1):
+        outcome = profile(tmp_path, "--tool", name, "-o", case, "--", *command, case, env=env)
+        assert "mean of 3 steps" in outcome.stdout, outcome.stderr
+        [row] = [row for row in summarise(tmp_path / case).ranges if row.path == ("step", "backward")]
+        assert row.by_step.count == [passes] * 3
 
 
 def test_a_graph_from_the_warm_up_is_labelled_and_a_killed_process_is_reported(tmp_path):

@@ -14,7 +14,14 @@ from rangesvc.trace.attribution._backward import Backward, join_backward
 from rangesvc.trace.attribution._callers import autograd_callers, follow_caller
 from rangesvc.trace.attribution._captures import label_nodes
 from rangesvc.trace.attribution._nesting import OUTSIDE, Contexts, Nesting
-from rangesvc.trace.attribution._steps import StepChoice, find_steps, steps_at, with_optimizer_steps
+from rangesvc.trace.attribution._steps import (
+    LaterParts,
+    StepChoice,
+    find_later_parts,
+    find_steps,
+    steps_at,
+    with_optimizer_steps,
+)
 from rangesvc.trace.attribution._tasks import into_tasks
 from rangesvc.trace.attribution.replays import (
     GraphLabels,
@@ -32,11 +39,13 @@ from rangesvc.trace.model import (
     NodeOrigins,
     PathTree,
     SliceKind,
+    Slices,
     Timeline,
     Work,
     covers,
     gather,
     rows_by_value,
+    sum_by_group,
     union_by_group,
     value_at,
 )
@@ -81,6 +90,7 @@ class Attribution:
     contexts: Contexts
     #: Rows of `Timeline.slices` that are steps, by start. A `*_step` column holds such a row, or NONE.
     steps: Column
+    later_parts: LaterParts
 
     # For each slice. One that does not count as a range has NONE for its context and path.
     slice_context: Column
@@ -122,6 +132,14 @@ class Attribution:
 
     #: If a view has renamed the paths: the attribution as it was, and what each of its paths became.
     renamed_from: tuple[Attribution, Column] | None = None
+
+    def joined_steps(self) -> tuple[Slices, Column]:
+        """The steps, each to the end of its last part, and for how long each was set aside in between."""
+        slices, later = self.timeline.slices, self.later_parts
+        steps = slices.take(self.steps)
+        np.maximum.at(steps.end, later.step, slices.end[later.row])
+        np.maximum.at(steps.unfinished, later.step, slices.unfinished[later.row])
+        return steps, sum_by_group(later.step, slices.start[later.row] - later.paused, len(steps))
 
     def open_paths(self, thread: int) -> tuple[Column, Column]:
         """As `thread_paths`, with the thread's tasks. An autograd thread's paths go on from its caller's."""
@@ -185,6 +203,7 @@ def attribute(
     counted = np.flatnonzero(slice_context != NONE)
     self_ns = _self_times(timeline, contexts, slice_context, counted)
     steps = find_steps(timeline, counted, step)
+    later_parts = find_later_parts(timeline, counted, steps)
     callers = autograd_callers(timeline, steps)
     followed = {thread: follow_caller(timeline, sweeps, thread, at) for thread, at in callers.items()}
 
@@ -207,7 +226,7 @@ def attribute(
 
     paths = PathTree()
     context_path = contexts.paths_in(paths)
-    call_step = steps_at(timeline, steps, calls.thread, calls.start)
+    call_step = steps_at(timeline, steps, later_parts, calls.thread, calls.start)
     work_context = gather(call_context, work.launch, OUTSIDE)
     matching = match_replays(timeline, graphs)
     work_path = extend_paths(paths, context_path[work_context], matching.label, matching.labels)
@@ -216,9 +235,10 @@ def attribute(
         paths=paths,
         contexts=contexts,
         steps=steps,
+        later_parts=later_parts,
         slice_context=slice_context,
         slice_path=gather(context_path, slice_context, NONE),
-        slice_step=steps_at(timeline, steps, slices.thread, slices.start),
+        slice_step=steps_at(timeline, steps, later_parts, slices.thread, slices.start),
         slice_self_ns=self_ns,
         too_deep=len(ranges) - len(counted),
         range_options=[flag for flag, given in (("--modules", modules), ("--ops", ops)) if given],

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rangesvc.trace.attribution._nesting import PROFILER_STEP
-from rangesvc.trace.model import NONE, Column, SliceKind, Slices, Timeline, gather, rows_by_value
+from rangesvc.trace.model import NONE, Column, SliceKind, Slices, Table, Timeline, gather, rows_by_value
 
 _MARKED = (PROFILER_STEP, "step")
 # Numbered by `annotate_training` in a program that generates and trains nothing.
@@ -67,6 +67,37 @@ def find_steps(timeline: Timeline, ranges: Column, wanted: StepChoice | None) ->
     return on_each_thread(slices, rows[slices.step[rows] != NONE], outermost)
 
 
+class LaterParts(Table):
+    """Of steps that an evaluation split, in order of their starts."""
+
+    row: Column  # into Timeline.slices
+    step: Column  # a position among the steps
+    paused: Column  # when the part before it ended
+
+
+def find_later_parts(timeline: Timeline, ranges: Column, steps: Column) -> LaterParts:
+    slices = timeline.slices
+    rows = ranges[(slices.continued[ranges] != 0) & (slices.kind[ranges] == SliceKind.RANGE)]
+    rows = rows[_named(timeline, "step".__eq__)[rows]]
+    own_steps = dict(rows_by_value(slices.thread[steps])) if len(rows) else {}
+    starts = {thread: slices.start[steps[own]] for thread, own in own_steps.items()}
+    ends: dict[int, int] = {}
+    found = []
+    for row in rows[np.argsort(slices.start[rows], kind="stable")].tolist():
+        thread, start = int(slices.thread[row]), slices.start[row]
+        if thread not in starts or not (begun := np.searchsorted(starts[thread], start)):
+            continue
+        step = int(own_steps[thread][begun - 1])
+        first = steps[step]
+        paused = ends.get(step, int(slices.end[first]))
+        is_same = slices.name[first] == slices.name[row] and slices.step[row] in (NONE, slices.step[first])
+        if is_same and paused <= start:
+            found.append((row, step, paused))
+            ends[step] = int(slices.end[row])
+    columns = np.array(found, dtype=np.int64).reshape(-1, 3).T
+    return LaterParts(row=columns[0], step=columns[1], paused=columns[2])
+
+
 def fits(name: str, glob: str) -> bool:
     """Whether a user's glob fits a range's name. Brackets may stand for themselves, as in `step[DECODE*]`."""
     if name == PROFILER_STEP and glob == f"{name}#*":  # as a viewer shows the profiler's steps
@@ -107,15 +138,21 @@ def step_holders(timeline: Timeline, steps: Column) -> dict[int | str, int]:
     return holders
 
 
-def steps_at(timeline: Timeline, steps: Column, threads: Column, times: Column) -> Column:
+def steps_at(timeline: Timeline, steps: Column, later: LaterParts, threads: Column, times: Column) -> Column:
     """The step that each thread, or else its process, was in at each time."""
     slices = timeline.slices
     found = np.full(len(times), NONE)
     holders = step_holders(timeline, steps)
-    held = {thread: steps[rows] for thread, rows in rows_by_value(slices.thread[steps])}
+    parts = np.concatenate([steps, later.row])
+    parts = parts[np.argsort(slices.start[parts], kind="stable")]
+    held = {thread: parts[rows] for thread, rows in rows_by_value(slices.thread[parts])}
     for thread, rows in rows_by_value(threads):
         own = held.get(thread if thread in held else holders.get(timeline.threads[thread].pid, NONE))
         if own is not None:
             step = gather(own, np.searchsorted(slices.start[own], times[rows], side="right") - 1, NONE)
             found[rows] = np.where(times[rows] < slices.end[step], step, NONE)
+    if len(later):
+        first_part = np.arange(len(slices))
+        first_part[later.row] = steps[later.step]
+        found = gather(first_part, found, NONE)
     return found

@@ -18,6 +18,7 @@ from rangesvc.trace.readers._builder import NUMBERED_STEP, Builder
 from rangesvc.trace.readers._columns import Columns, Memo, column
 from rangesvc.trace.readers._launches import Evidence, find_launches
 from rangesvc.trace.readers._step_markers import apply_step_markers
+from rangesvc.trace.readers._withdrawn import leave_out_cut_steps
 from rangesvc.trace.readers.json import NO_TIME, ArgsDecoder, Event, JsonStream
 
 PRODUCER = "kineto"
@@ -195,6 +196,7 @@ class Kineto:
         if CONTINUED_MARKER in self._builder.names.numbers:
             _mark_continued(timeline, self._markers)
         apply_step_markers(timeline)
+        leave_out_cut_steps(timeline)
         self.autograd.mark_threads(timeline)
         timeline.work.launch = find_launches(
             timeline, Evidence(self._builder.calls, self._builder.work, stream)

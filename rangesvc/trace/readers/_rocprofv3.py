@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable
 from pathlib import Path
 
-from rangesvc._util import END_OF_DATA
 from rangesvc.trace.model import NONE, SliceKind, WorkKind, rank_in_name
 from rangesvc.trace.readers._builder import Builder
 from rangesvc.trace.readers._registry import stem
-from rangesvc.trace.readers._withdrawn import add_end_of_data
+from rangesvc.trace.readers._withdrawn import KNOWN_MARKS, add_mark
 
 _SPAN_FUNCTIONS = ("roctxProcessRange", "roctxRangeStart")
 _RANGE_FUNCTIONS = ("roctxThreadRange", "roctxRangePush", *_SPAN_FUNCTIONS)
@@ -67,8 +66,8 @@ class Process:
             # Nothing says where a start/stop range ended, so it can own no work.
             kind = SliceKind.SPAN if tid == 0 or function.startswith(_SPAN_FUNCTIONS) else SliceKind.RANGE
             self._out.add_slice(kind, text, self.thread(pid, tid), start, end)
-        elif text == END_OF_DATA:
-            add_end_of_data(self._out, self.thread(pid, tid), start)
+        elif text in KNOWN_MARKS:
+            add_mark(self._out, text, self.thread(pid, tid), start)
 
     def add_call(self, name: str, pid: int, tid: int, start: int, end: int, correlation: int) -> None:
         row = self._out.calls.append(self._out.names[name], self.thread(pid, tid), start, end)

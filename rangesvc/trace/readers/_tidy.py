@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from rangesvc.trace.model import NONE, Slices, Timeline, Work
-from rangesvc.trace.readers._withdrawn import drop_steps_without_data
+from rangesvc.trace.readers._withdrawn import drop_steps_without_data, leave_out_cut_steps
 
 _Timed = TypeVar("_Timed", Slices, Work)
 _BACKWARD_OPERATOR = "autograd::engine::evaluate_function"
@@ -24,6 +24,7 @@ def tidy(timeline: Timeline) -> Timeline:
         slices.end[slices.unfinished == 1] = last
         timeline.skipped["ranges still open, ended at the last event"] += still_open
     drop_steps_without_data(timeline)
+    leave_out_cut_steps(timeline)
     _mark_autograd_threads(timeline)
     return timeline
 

@@ -4,14 +4,42 @@ from __future__ import annotations
 
 import numpy as np
 
-from rangesvc._util import END_OF_DATA
-from rangesvc.trace.model import NONE, SliceKind, Timeline, rows_by_value
+from rangesvc._util import CUT_SHORT, END_OF_DATA
+from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, rows_by_value
 from rangesvc.trace.readers._builder import Builder
 
+KNOWN_MARKS = (END_OF_DATA, CUT_SHORT)
 
-def add_end_of_data(out: Builder, thread: int, time: int) -> None:
-    """A timeline has no marks, so this is a slice until `drop_steps_without_data` has seen it."""
-    out.add_slice(SliceKind.OPERATOR, END_OF_DATA, thread, time, time)
+
+def add_mark(out: Builder, text: str, thread: int, time: int) -> None:
+    """A timeline has no marks, so one that we know is a slice until a function below has seen it."""
+    out.add_slice(SliceKind.OPERATOR, text, thread, time, time)
+
+
+def leave_out_cut_steps(timeline: Timeline) -> None:
+    """A last step that an exception ended is none. An earlier one took its time like any other."""
+    if CUT_SHORT not in timeline.names:
+        return
+    slices = timeline.slices
+    marks, steps = _rows_named(timeline, CUT_SHORT), _rows_named(timeline, "step")
+    steps = steps[slices.step[steps] != NONE]
+    slices.step = slices.step.copy()
+    for thread, at in rows_by_value(slices.thread[steps]):
+        last = steps[at][slices.start[steps[at]].argmax()]
+        times = slices.start[marks[slices.thread[marks] == thread]]
+        if len(at) > 1 and ((slices.start[last] <= times) & (times <= slices.end[last])).any():
+            slices.step[last] = NONE
+            timeline.skipped["last steps that an exception ended, not counted as steps"] += 1
+    is_kept = slices.name != timeline.names.index(CUT_SHORT)
+    timeline.slices = slices.take(is_kept)
+    parent = timeline.slices.parent
+    timeline.slices.parent = np.where(parent == NONE, NONE, np.cumsum(is_kept)[parent] - 1)
+
+
+def _rows_named(timeline: Timeline, name: str) -> Column:
+    return np.flatnonzero(
+        np.array([each == name for each in timeline.names], dtype=bool)[timeline.slices.name]
+    )
 
 
 def drop_steps_without_data(timeline: Timeline) -> None:
@@ -39,10 +67,19 @@ def drop_steps_without_data(timeline: Timeline) -> None:
 
 
 def count_each_number_once(timeline: Timeline) -> None:
-    """For steps that we numbered: one that was withdrawn left its number to the next."""
+    """For steps that we numbered: one that was withdrawn left its number to the next.
+
+    One that had run a backward pass was not withdrawn. An evaluation split it, and the next is its rest.
+    """
     slices = timeline.slices
-    is_named_step = np.array([name == "step" for name in timeline.names], dtype=bool)[slices.name]
-    steps = np.flatnonzero(is_named_step & (slices.step != NONE))
-    for _, at in rows_by_value(slices.thread[steps]):
+    steps, passes = _rows_named(timeline, "step"), _rows_named(timeline, "backward")
+    steps = steps[slices.step[steps] != NONE]
+    slices.continued = slices.continued.copy()
+    for thread, at in rows_by_value(slices.thread[steps]):
         own = steps[at][np.argsort(slices.start[steps[at]], kind="stable")]
-        slices.step[own[:-1][slices.step[own[:-1]] == slices.step[own[1:]]]] = NONE
+        repeats = np.flatnonzero(slices.step[own[:-1]] == slices.step[own[1:]])
+        earlier, later = own[repeats], own[repeats + 1]
+        times = np.sort(slices.start[passes[slices.thread[passes] == thread]])
+        is_split = np.searchsorted(times, slices.start[earlier]) < np.searchsorted(times, slices.end[earlier])
+        slices.continued[later[is_split]] = 1
+        slices.step[earlier[~is_split]] = NONE

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from rangesvc._util import END_OF_DATA
 from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, TraceError, WorkKind
 from rangesvc.trace.readers._autograd import OPERATOR_NAME
 from rangesvc.trace.readers._builder import Builder, Id
@@ -21,7 +20,7 @@ from rangesvc.trace.readers._nsys_graphs import Creations, add_origins, find_cre
 from rangesvc.trace.readers._registry import stem
 from rangesvc.trace.readers._tidy import tidy
 from rangesvc.trace.readers._unpack import unpack
-from rangesvc.trace.readers._withdrawn import add_end_of_data, count_each_number_once
+from rangesvc.trace.readers._withdrawn import KNOWN_MARKS, add_mark, count_each_number_once
 
 _REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
 
@@ -233,8 +232,8 @@ class _Export:
             if text in ("window", "profile") and (global_tid >> _ID_BITS, domain) in own_domains:
                 continue  # it only tells nsys when to collect
             if event_type == _MARK:
-                if text == END_OF_DATA:
-                    add_end_of_data(self._out, self._thread(global_tid), start)
+                if text in KNOWN_MARKS:
+                    add_mark(self._out, text, self._thread(global_tid), start)
                 continue
             unfinished = end is None or end >= origin
             start -= origin if start >= origin else 0

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from rangesvc._util import RECORDING_FORMAT
+from rangesvc._util import CUT_SHORT, RECORDING_FORMAT
 from rangesvc.trace.model import NONE, Column, SliceKind, Timeline, TraceError
 from rangesvc.trace.readers._begin_end import NESTED_PHASES, Pairs
 from rangesvc.trace.readers._builder import Builder
 from rangesvc.trace.readers._columns import Memo, column
 from rangesvc.trace.readers._format import Format, TraceFile
+from rangesvc.trace.readers._withdrawn import add_mark, leave_out_cut_steps
 from rangesvc.trace.readers.json import ANY_ARGS, EMPTIED_RECORDING, NO_TIME, Event, nanoseconds
 
 _VERSION = 1
@@ -70,10 +71,17 @@ class _Reader:
         spans = [event for event in others if event.ph in ("b", "e")]
         self._spans.add(spans, **self._details(spans, _span_args))
         self._add_ends_elsewhere([event for event in others if event.cat == "rangesvc.flow"])
+        self._add_cuts([event for event in others if event.ph == "i" and event.name == CUT_SHORT])
         # A range that began last of all must still lie inside those that are open round it.
         times = nanoseconds([event.ts for event in others])
         times[(times != NO_TIME) & (column([event.ph in ("B", "b") for event in others]) != 0)] += 1
         self._last_time = int(times.max(initial=self._last_time))
+
+    def _add_cuts(self, events: list[Event]) -> None:
+        times = nanoseconds([event.ts for event in events])
+        for thread, time in zip(self.builder.thread_column(events).tolist(), times.tolist(), strict=True):
+            if time != NO_TIME:
+                add_mark(self.builder, CUT_SHORT, thread, time)
 
     def _add_metadata(self, events: list[Event]) -> None:
         self.builder.add_metadata(events)
@@ -125,6 +133,7 @@ class _Reader:
         parent = self._parents()
         timeline = self.builder.timeline(path, "rangesvc", is_json=True)
         timeline.slices.parent = parent
+        leave_out_cut_steps(timeline)
         return timeline
 
     def _nested_at(self, threads: Column, starts: Column) -> Column:

@@ -77,7 +77,7 @@ def build_summary(attribution: Attribution, kernels: int | None = TOP_KERNELS, f
     for metric in METRICS:
         if metric.total:
             setattr(gpu, metric.total, columns[metric.key][ROOT])
-    budget = add_up(owners, periods, attribution.paths)
+    budget = add_up(owners, periods, attribution)
     budget.calls_ns = time_in_calls(timeline.calls, periods).tolist()
     budget.pace_ns = find_pace(timeline, periods, wrong.trusted).tolist()
     return Summary(

@@ -26,14 +26,15 @@ def step_indices(attribution: Attribution, rows: Column) -> Column:
 
 def time_steps(attribution: Attribution, work_step: Column, trusted: Mask) -> list[Step]:
     """`work_step` comes from `step_indices`. Only the `trusted` work's stamps go into a period."""
-    steps, work = attribution.timeline.slices.take(attribution.steps), attribution.timeline.work
+    (steps, set_aside), work = attribution.joined_steps(), attribution.timeline.work
     number = steps.step.copy()
     for _, rows in rows_by_value(steps.thread):
         number[rows] = np.where(number[rows] == NONE, np.arange(len(rows)), number[rows])
     inside = work_step != NONE
     gpu_ns = sum_by_group(work_step[inside], (work.end - work.start)[inside], len(steps))
     periods = _periods(steps.thread, steps.start, work_step[trusted], work.start[trusted], work.end[trusted])
-    columns = (number, steps.end - steps.start, gpu_ns, periods, steps.unfinished)
+    periods = np.where(periods == NONE, NONE, np.maximum(periods - set_aside, 0))
+    columns = (number, steps.end - steps.start - set_aside, gpu_ns, periods, steps.unfinished)
     return [
         Step(0, number, cpu, gpu, None if period == NONE else period, max(cpu, period), bool(unfinished))
         for number, cpu, gpu, period, unfinished in zip(*(column.tolist() for column in columns), strict=True)

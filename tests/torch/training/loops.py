@@ -1,6 +1,7 @@
 """Training loops as people write them. Each runs in a fork, since `annotate_training` cannot be undone."""
 
 import atexit
+import contextlib
 import io
 import json
 import os
@@ -271,6 +272,41 @@ def own_steps():
 
 
 @loop
+def own_steps_until_an_error():
+    net, optimizer = parts()
+    with contextlib.suppress(KeyboardInterrupt):
+        for index, batch in enumerate(rangesvc.steps(loader(5))):
+            if index == 3:
+                raise KeyboardInterrupt
+            train(net, optimizer, batch)
+    return net
+
+
+@loop
+def own_steps_with_errors():
+    net, optimizer = parts()
+    for index in range(4):
+        with contextlib.suppress(MemoryError), rangesvc.step():
+            train(net, optimizer)
+            if index % 2:
+                raise MemoryError
+    return net
+
+
+@loop
+def own_steps_in_a_handler_until_a_break():
+    net, optimizer = parts()
+    try:
+        raise MemoryError
+    except MemoryError:
+        for index, batch in enumerate(rangesvc.steps(loader(5))):
+            train(net, optimizer, batch)
+            if index == 2:
+                break
+    return net
+
+
+@loop
 def own_step_after_the_fetch():
     net, optimizer = parts()
     for batch in loader():
@@ -471,7 +507,9 @@ def trial(name, is_on):
         "saved bytes": len(saved.getvalue()),
         "next random number": torch.rand(1).item(),
         "graphs": getattr(net, "graphs", None),
-        "warnings": [(str(each.message), place_of(each)) for each in caught if "fork" not in str(each.message)],
+        "warnings": [
+            (str(each.message), place_of(each)) for each in caught if "fork" not in str(each.message)
+        ],
     }
 
 

@@ -112,6 +112,23 @@ def test_a_step_that_is_taken_back_leaves_no_gap_in_the_numbers(folder, name):
     assert found == list(range(len(found))) != []
 
 
+@pytest.mark.parametrize(
+    "name", ["own_steps_until_an_error", "own_steps_with_errors", "own_steps_in_a_handler_until_a_break"]
+)
+def test_only_a_last_step_that_an_exception_ends_is_left_out(folder, name):
+    assert numbers(folder / f"{name}.json") == [0, 1, 2]
+    assert not any("cut short" in path for path in counts(folder / f"{name}.json"))
+
+
+def test_a_step_that_an_evaluation_splits_has_both_its_parts(folder):
+    summary = summarise(folder / "evaluation_in_mid_step.json")
+    rows = {"/".join(row.path): row for row in summary.ranges}
+    assert rows["step/backward"].by_step.count == [2, 2, 2]
+    assert not any(rows["evaluation"].by_step.count)
+    assert sum(step.cpu_ns for step in summary.steps) == rows["step"].cpu_ns
+    assert sum(summary.budget.period_ns) - sum(summary.budget.between_ns) == rows["step"].cpu_ns
+
+
 def test_the_steps_drive_the_window(folder):
     assert numbers(folder / "window.json") == [1, 2]
 

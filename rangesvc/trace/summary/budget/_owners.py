@@ -13,7 +13,6 @@ from rangesvc.trace.model import (
     NONE,
     ROOT,
     Column,
-    PathTree,
     Table,
     WorkKind,
     covers,
@@ -143,8 +142,9 @@ def _owners_on_thread(
     return Owners(period=period, start=begins, end=ends, kind=kind, path=path, work=work, thread=awaited)
 
 
-def add_up(owners: Owners, periods: Periods, paths: PathTree) -> Budget:
+def add_up(owners: Owners, periods: Periods, attribution: Attribution) -> Budget:
     """The budget of one trace, which is source 0."""
+    paths, later = attribution.paths, attribution.later_parts
     # Packed into one integer, because one column sorts much faster than three.
     shape = (len(Kind), len(paths), max(len(periods), 1))
     keys, entry = np.unique(
@@ -158,13 +158,15 @@ def add_up(owners: Owners, periods: Periods, paths: PathTree) -> Budget:
         shares.append(
             Share(get_args(KindName)[kind], paths.names(path), period[rows].tolist(), ns[rows].tolist())
         )
-    between = (owners.kind == Kind.STARVED) & (owners.start >= (periods.end - periods.between)[owners.period])
+    between = owners.start >= (periods.end - periods.between)[owners.period]
+    between |= covers(later.paused, attribution.timeline.slices.start[later.row] - 1, owners.start)
+    between &= owners.kind == Kind.STARVED
     starved_between = sum_by_group(owners.period[between], (owners.end - owners.start)[between], len(periods))
     return Budget(
         source=[0] * len(periods),
         step=[None if step == NONE else step for step in periods.step.tolist()],
         period_ns=(periods.end - periods.start).tolist(),
-        between_ns=periods.between.tolist(),
+        between_ns=(periods.between + periods.set_aside).tolist(),
         shares=shares,
         starved_between_ns=starved_between.tolist(),
     )

@@ -29,6 +29,7 @@ class Periods(Table):
     end: Column
     range_end: Column  # where the step's own range ends
     between: Column  # from the end of the step's range to the start of the next
+    set_aside: Column  # between the parts of a step that an evaluation split
 
 
 def find_periods(attribution: Attribution, trusted: NDArray[np.bool_]) -> Periods:
@@ -36,7 +37,7 @@ def find_periods(attribution: Attribution, trusted: NDArray[np.bool_]) -> Period
     if not len(attribution.steps):
         return _whole_trace(attribution, trusted)
     slices, work = attribution.timeline.slices, attribution.timeline.work
-    steps = slices.take(attribution.steps)
+    steps, set_aside = attribution.joined_steps()
     in_step = trusted & (attribution.work_step != NONE)
     work_end = np.full(len(slices), _EARLIEST)
     np.maximum.at(work_end, attribution.work_step[in_step], work.end[in_step])
@@ -68,6 +69,7 @@ def find_periods(attribution: Attribution, trusted: NDArray[np.bool_]) -> Period
         range_end=steps.end,
         end=end,
         between=between,
+        set_aside=set_aside,
     )
     return periods.take(is_whole)
 
@@ -98,6 +100,7 @@ def _whole_trace(attribution: Attribution, trusted: NDArray[np.bool_]) -> Period
         range_end=[end],
         end=[end],
         between=[0],
+        set_aside=[0],
     )
 
 
