@@ -174,6 +174,8 @@ COMPILER = "torch._dynamo"
 PRIVATE_MODULE_PREFIX = "torch._"
 AUTOGRAD_THREAD_PREFIX = b"pt_autograd"
 COMPILED_CALL, EAGER_CALL = "_compiled_call_impl", "_call_impl"
+#: What `backward_task_id` gives outside a backward pass.
+NO_PASS = -1
 COMPILED_CLASS = "OptimizedModule"
 COMPILED_CHILD = "_orig_mod"
 #: The children under which torch.compile, activation checkpointing, FSDP1 and Fabric keep what they wrap.
@@ -266,11 +268,6 @@ def may_compile_autograd() -> bool:
     return module is not None and (
         not has("backward beside the compiler") or module.compiled_autograd_enabled
     )
-
-
-def is_in_backward() -> bool:
-    """Whether a backward pass is running on this thread. This needs the feature "training"."""
-    return bool(sys.modules[__name__].backward_task_id() != -1)
 
 
 def only_chooses_a_call(module_call: object) -> bool:

@@ -40,7 +40,8 @@ def test_a_break_or_a_failing_loader_ends_the_step(vendor):
         break
     with pytest.raises(ZeroDivisionError):
         list(rangesvc.steps(1 / n for n in [0]))
-    assert vendor.calls == ["push step", "push fetch", "pop fetch", "pop step"] * 2
+    begun = ["push step", "push fetch", "pop fetch"]
+    assert vendor.calls == [*begun, "pop step", *begun, "mark cut short", "pop step"]
 
 
 def test_a_batch_is_freed_as_soon_as_the_loop_drops_it():

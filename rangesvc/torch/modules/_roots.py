@@ -125,7 +125,7 @@ def _scope_of_part(layer: nn.Module) -> _core.Scope | None:
     """A layer that the program calls by itself, as in `model.encoder(x)`, is a model for that call."""
     if _wants_layers or not _core.is_heard() or is_compiling():
         return None
-    if compat.is_in_backward():  # activation checkpointing runs layers again
+    if compat.backward_task_id() != compat.NO_PASS:  # activation checkpointing runs layers again
         return None
     if id(layer) not in _parts:
         if get_worker_info() is not None:

@@ -18,7 +18,7 @@ def install() -> None:
 
 def is_the_programs() -> bool:
     """Reentrant checkpointing runs a pass inside a pass, and the compiler runs one on fake tensors."""
-    return not compat.is_in_backward() and not is_compiling()
+    return compat.backward_task_id() == compat.NO_PASS and not is_compiling()
 
 
 def fills_gradients(kwargs: Keywords) -> bool:

@@ -16,6 +16,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
 
 from rangesvc import _core
+from rangesvc._util import CUT_SHORT
 from rangesvc.torch import compat, profiler
 from rangesvc.torch.compat import passes_through
 from rangesvc.torch.modules import wrap_step
@@ -133,6 +134,8 @@ class _Step(Call):
         self._range = None  # the optimizer may have kept the closure
         if self._hook is not None:
             self._hook.remove()
+        if self.raised and self._is_outermost:  # in a closure, this may be long before the step's end
+            _core.mark(CUT_SHORT)
         if self._optimizer is not None:
             loop.after_optimizer(self._optimizer, self._is_outermost)
 

@@ -161,6 +161,15 @@ def closure():
 
 
 @loop
+def closure_until_an_error():
+    net, optimizer = parts()
+    with contextlib.suppress(RuntimeError):
+        for batch in (X, X, X, X[:, :1]):
+            optimizer.step(lambda batch=batch: net(batch).sum().backward())
+    return net
+
+
+@loop
 def optimizer_in_backward():
     net = Net()
     optimizers = {each: torch.optim.SGD([each], 0.1) for each in net.parameters()}

@@ -113,7 +113,13 @@ def test_a_step_that_is_taken_back_leaves_no_gap_in_the_numbers(folder, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["own_steps_until_an_error", "own_steps_with_errors", "own_steps_in_a_handler_until_a_break"]
+    "name",
+    [
+        "closure_until_an_error",
+        "own_steps_until_an_error",
+        "own_steps_with_errors",
+        "own_steps_in_a_handler_until_a_break",
+    ],
 )
 def test_only_a_last_step_that_an_exception_ends_is_left_out(folder, name):
     assert numbers(folder / f"{name}.json") == [0, 1, 2]
