@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from rangesvc.live.top import JobSamples, Sample, add_up
 from rangesvc.trace.job import Part, Total
-from rangesvc.trace.summary import Gpu, Range, Source, Summary, as_one_rank
+from rangesvc.trace.summary import LIVE_PRODUCER, Gpu, Range, Source, Summary, as_one_rank
 from rangesvc.waits import Path
 
 _SEVERAL_JOBS = (
@@ -53,7 +53,7 @@ def _of_process(sample: Sample, is_rank: bool) -> Summary:
     position = sample.position
     source = Source(
         sample.file,
-        "rangesvc",
+        LIVE_PRODUCER,
         position.helper_of if position.rank is None else position.rank,
         job_rank=0 if is_rank else None,
         host=position.host,

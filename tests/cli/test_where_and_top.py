@@ -135,7 +135,7 @@ def test_tasks_are_grouped_names_stay_text_and_a_damaged_file_spoils_nothing(com
 def test_a_process_with_nothing_open_is_shown(command, tmp_path):
     program = "import rangesvc\nwith rangesvc.annotate('a'): pass\nprint(flush=True), input()"
     with running(tmp_path, program) as (child, _):
-        assert command("where")[1].startswith(f"Process {child.pid} (python) in no range.")
+        assert command("where")[1].startswith(f"Process {child.pid} (python) in no range for ")
 
 
 @pytest.mark.parametrize("fate", [0, signal.SIGSTOP, signal.SIGKILL], ids=["running", "stopped", "dead"])
@@ -191,6 +191,7 @@ def test_the_totals_open_as_a_summary(command, server, tmp_path):
     assert (rows["warm up"]["count"], rows["query"]["unfinished"]) == (20, 50)
     assert 0 < rows["warm up"]["cpu_p50_ns"] <= rows["warm up"]["cpu_max_ns"]
     assert command("diff", saved, saved)[0] == 0
+    assert "live totals" in command("explain", saved)[1]
 
 
 def test_doctor_counts_the_live_processes(command, server, monkeypatch):

@@ -102,6 +102,12 @@ def test_a_restart_leaves_the_earlier_attempts_verdict_behind():
     assert [(job.earlier, job.suspects) for job in document.jobs] == [(False, []), (True, [2])]
 
 
+def test_a_program_with_no_ranks_comes_before_a_job_that_died_earlier():
+    server = at(None, "serve", pid=9, run="a:9", started_ns=NOW + 1, seen_ns=2 * NOW)
+    document = where([*waiting(state="dead"), at(2, FETCH, state="dead"), server])
+    assert (document.suspects, document.jobs[0].sentences) == ([], ["Process 9 in serve for 12 min."])
+
+
 def test_of_two_looks_at_a_process_the_later_counts():
     document = where([*waiting(), at(2, FETCH), at(2, WAIT, seen_ns=NOW - SECOND)])
     assert (document.suspects, len(document.processes)) == ([2], 4)

@@ -33,14 +33,11 @@ def find_jobs(positions: list[Position]) -> list[Members]:
     ranks = sorted((each for each in positions if each.rank is not None), key=lambda each: each.rank or 0)
     jobs = [job for alike in _grouped(ranks, lambda each: each.job_size) for job in _split(alike)]
     unranked = [each for each in positions if each.rank is None and owners.get(id(each)) is None]
-    programs = _grouped(unranked, lambda each: (each.host, each.run))
-
-    last_start = max((min(each.started_ns for each in job) for job in jobs), default=-math.inf)
-    last_start_of_any = max([last_start, *(min(each.started_ns for each in job) for job in programs)])
+    jobs += _grouped(unranked, lambda each: (each.host, each.run))
+    last_start = max((min(each.started_ns for each in job) for job in jobs), default=0)
     found = [
-        Members(job, [helper for each in job for helper in helpers[id(each)]], _end(job) < later)
-        for some, later in ((jobs, last_start), (programs, last_start_of_any))
-        for job in some
+        Members(job, [helper for each in job for helper in helpers[id(each)]], _end(job) < last_start)
+        for job in jobs
     ]
     return sorted(found, key=_order)
 

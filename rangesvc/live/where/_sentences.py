@@ -126,7 +126,8 @@ def _place(group: list[Rank]) -> str:
         return f"{subject} in {'/'.join(first.place.path)} for {'at least ' if state == 'dead' else ''}{age}"
     others = sum(thread.count for each in positions for thread in each.threads if thread.open)
     if not others:
-        return f"{subject} in no range"
+        is_timed = first.place.ns and state != "dead"
+        return f"{subject} in no range for {age}" if is_timed else f"{subject} in no range"
     threads = [thread for each in positions for thread in each.threads if thread.open]
     oldest = max(threads, key=lambda thread: thread.open[-1].ns)
     some = f"a {oldest.kind}" if others == 1 else f"{others:,} threads or tasks in ranges, the longest"

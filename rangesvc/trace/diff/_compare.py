@@ -254,7 +254,9 @@ def _pauses_grew(runs: tuple[Run, Run], calls: list[tuple[int, int]], limit: Fra
 
 def _notes(diff: Diff, runs: tuple[Run, Run], outside: int) -> Iterator[str]:
     for name, run in zip(("BEFORE", "AFTER"), runs, strict=True):
-        if run.summary.budget is None:
+        if run.summary.has_live_totals():
+            yield f"{name} is live totals, which have no single steps. `rangesvc dump` saves recent ones."
+        elif run.summary.budget is None:
             yield (
                 f"{name} was saved without a budget, so time between steps is not compared, "
                 "and a change of the step has no cause. Save it again with `rangesvc summary --json`."

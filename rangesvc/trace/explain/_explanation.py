@@ -67,6 +67,8 @@ def explain_summary(summary: Summary, reread: Reread | None = None) -> Explanati
 
 
 def _why_no_budget(summary: Summary) -> str:
+    if summary.has_live_totals():
+        return "live totals have no single steps. Give it the output of `rangesvc dump`"
     if summary.budget is None:
         return "an older rangesvc saved this summary without a budget. Give the traces that it came from"
     return "no step ended" if any(step.unfinished for step in summary.steps) else "the trace holds no time"

@@ -24,6 +24,7 @@ from rangesvc.trace.summary._flags import Mask, WrongRecords
 from rangesvc.trace.summary._job_ranks import JobRanks, job_ranks
 from rangesvc.trace.summary._reasons import remedy_for
 from rangesvc.trace.summary._schema import (
+    LIVE_PRODUCER,
     METRICS,
     TOP_KERNELS,
     Activity,
@@ -50,6 +51,7 @@ from rangesvc.trace.summary.metrics import Metric, Place
 from rangesvc.waits import fits_communication_glob, is_communication
 
 __all__ = [
+    "LIVE_PRODUCER",
     "METRICS",
     "TOP_KERNELS",
     "Activity",

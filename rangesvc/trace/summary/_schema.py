@@ -13,6 +13,8 @@ from rangesvc.trace.summary.metrics import DECLARED
 from rangesvc.waits import is_communication
 
 TOP_KERNELS = 5
+#: The `producer` of a source in `rangesvc top --json`.
+LIVE_PRODUCER = "rangesvc.live"
 
 
 class Amount(Struct):
@@ -275,6 +277,10 @@ class Summary(Document, kw_only=True):
     open_ranges: list[OpenRange] = field(default_factory=list)
     #: Those of `--modules` and `--ops` with which the traces were read, so that no remedy asks for them.
     range_options: list[str] = field(default_factory=list)
+
+    def has_live_totals(self) -> bool:
+        """Those have no single steps, and so no budget."""
+        return any(source.producer == LIVE_PRODUCER for source in self.sources)
 
     def is_communication(self, name: str) -> bool:
         """Whether a kernel or a range of this name is a collective, by our list or by the user's."""
