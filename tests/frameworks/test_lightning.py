@@ -3,6 +3,7 @@
 import pytest
 
 import rangesvc
+from tests.frameworks.recorded import counts, record
 
 lightning = pytest.importorskip("lightning")
 torch = pytest.importorskip("torch")
@@ -39,3 +40,17 @@ def batches_seen(wrap, **options):
 @pytest.mark.parametrize("options", [{}, {"limit_train_batches": 3}, {"num_sanity_val_steps": 0}])
 def test_every_epoch_has_the_same_batches_and_random_numbers(options):
     assert batches_seen(rangesvc.steps, **options) == batches_seen(lambda loader: loader, **options)
+
+
+def test_fabrics_model_keeps_its_name_and_its_checkpoint_is_found(run_python, tmp_path):
+    program = """
+import lightning, rangesvc, torch
+rangesvc.torch.annotate_training()
+fabric, model = lightning.Fabric(accelerator="cpu"), torch.nn.Linear(2, 2)
+model, optimizer = fabric.setup(model, torch.optim.SGD(model.parameters(), 0.1))
+fabric.backward(model(torch.ones(2)).sum())
+optimizer.step()
+fabric.save("saved.ckpt", {"model": model})
+"""
+    expected = ["step", "step/Linear", "step/backward", "step/optimizer.step", "checkpoint"]
+    assert counts(record(run_python, tmp_path, program)) == dict.fromkeys(expected, 1)
