@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -17,6 +18,9 @@ CHILD_TIMEOUT_S = 600
 # rangesvc reads its variables on import, which happens while tests are collected, before any fixture.
 for name in [name for name in os.environ if name.startswith("RANGE_")]:
     del os.environ[name]
+
+# A background job starts with SIGINT ignored, and every child that a test interrupts would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]

@@ -56,7 +56,6 @@ def test_ctrl_c_inside_a_backend_reaches_the_program(run_python, order, method):
                 del Interrupted.{method}
                 signal.raise_signal(signal.SIGINT)
 
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
         other = Vendor()
         rangesvc.configure(backend=[{order}])
 
