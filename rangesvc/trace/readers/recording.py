@@ -45,7 +45,7 @@ def _read(file: TraceFile) -> Timeline:
         reader.add([event for event in events if event.cat != "rangesvc.flow" or event.ph == "i"])
     timeline = reader.finish(stream.path)
     timeline.skipped += stream.skipped
-    if len(timeline.identities) < 2:  # in a dump of several processes, each has only its own rank
+    if len(reader.recorded_pids) < 2:  # in a dump of several processes, each has only its own rank
         timeline.rank = reader.rank
     return timeline
 
@@ -61,6 +61,7 @@ class _Reader:
         self._ends_elsewhere: list[tuple[int, int, int]] = []  # the thread, the range's start, and its end
         self._last_time = NO_TIME
         self.rank: int | None = None
+        self.recorded_pids: set[object] = set()
 
     def add(self, events: list[Event]) -> None:
         others = [event for event in events if event.ph != "X"]
@@ -85,7 +86,9 @@ class _Reader:
 
     def _add_metadata(self, events: list[Event]) -> None:
         self.builder.add_metadata(events)
-        for about in ANY_ARGS.all([event for event in events if event.name == "rangesvc"]):
+        headers = [event for event in events if event.name == "rangesvc"]
+        self.recorded_pids.update(event.pid for event in headers)
+        for about in ANY_ARGS.all(headers):
             if isinstance(rank := about.get("rank"), int):  # a later one tells a rank that was learnt late
                 self.rank = rank
 
