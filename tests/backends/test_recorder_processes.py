@@ -191,6 +191,8 @@ def test_a_file_that_takes_over_our_descriptor_is_left_alone(run_python, tmp_pat
 
 
 def test_threads_that_come_and_go_give_their_buffers_back(run_python, tmp_path):
+    # Left to itself, glibc serves later buffers from its heap, whose size then shows the peak and not a leak.
+    allocator = {"MALLOC_ARENA_MAX": 1, "MALLOC_MMAP_THRESHOLD_": 64 * 1024}
     result = run_python(
         """
         import threading, time, rangesvc
@@ -207,7 +209,7 @@ def test_threads_that_come_and_go_give_their_buffers_back(run_python, tmp_path):
         before = mapped_bytes()
         print(max(0, min(mapped_bytes() for _ in range(3)) - before))
         """,
-        env={**OUT, "ASAN_OPTIONS": "quarantine_size_mb=1:detect_leaks=0", "MALLOC_ARENA_MAX": 1},
+        env={**OUT, **allocator, "ASAN_OPTIONS": "quarantine_size_mb=1:detect_leaks=0"},
     )
     assert int(result.stdout) < 250 * 512 * 1024
     assert sum(event["name"] == "hello" for event in load(tmp_path / "out.json")) == 2000
